@@ -1,0 +1,1 @@
+"""Upland: an image classifier that keeps learning."""

@@ -1,0 +1,5 @@
+"""The one kind of error that users are meant to see."""
+
+
+class UplandError(Exception):
+    """A mistake that the user can mend. The message is one line: the value, then the remedy."""

@@ -1,0 +1,1 @@
+"""Learners: from feature matrices to class scores, one step at a time."""
