@@ -1,0 +1,34 @@
+"""Files to labelled RGB arrays: one scanner and one decoder for every way into the product."""
+
+from upland.images.decoder import decode, dimensions
+from upland.images.item import Item, Listing, Unreadable
+from upland.images.limits import (
+    MAX_ARCHIVE_BYTES,
+    MAX_ARCHIVE_MEMBERS,
+    MAX_CSV_BYTES,
+    MAX_FILE_BYTES,
+    MAX_PIXELS,
+)
+from upland.images.memory import ImageLike, from_memory
+from upland.images.names import class_name
+from upland.images.scanner import reopen, scan, scan_labelled, scan_split
+
+__all__ = [
+    "MAX_ARCHIVE_BYTES",
+    "MAX_ARCHIVE_MEMBERS",
+    "MAX_CSV_BYTES",
+    "MAX_FILE_BYTES",
+    "MAX_PIXELS",
+    "ImageLike",
+    "Item",
+    "Listing",
+    "Unreadable",
+    "class_name",
+    "decode",
+    "dimensions",
+    "from_memory",
+    "reopen",
+    "scan",
+    "scan_labelled",
+    "scan_split",
+]

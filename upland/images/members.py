@@ -1,0 +1,137 @@
+"""The members of zip and tar files, listed within the limits and readable in any order.
+
+Errors here lack their subject; `Archive` puts the file's name in front.
+"""
+
+import posixpath
+import shutil
+import tarfile
+import tempfile
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
+from functools import partial
+from typing import IO, NamedTuple
+
+from upland.errors import UplandError
+from upland.images import limits
+from upland.images.formats import HEAD_BYTES
+
+_ZIP_ENCRYPTED, _ZIP_UTF8 = 0x1, 0x800
+_TAR_EXTENDED_HEADERS = (b"L", b"K", b"x", b"g", b"X")
+_MAX_TAR_HEADER_BYTES = 16 * limits.MIB
+_UNPACK = "give the unpacked folder"
+
+
+class Member(NamedTuple):
+    name: str  # a folder's ends with a slash
+    size: int = 0
+    read: Callable[[int], bytes] | None = None  # gives the first so many bytes of a file
+
+
+def zip_members(file: IO[bytes], files: ExitStack) -> Iterator[Member]:
+    archive = files.enter_context(zipfile.ZipFile(file))
+    members = archive.infolist()
+    _check_limits(len(members), sum(member.file_size for member in members))
+    for member in members:
+        if member.flag_bits & _ZIP_ENCRYPTED:
+            raise UplandError(f"has a password; {_UNPACK}")
+        # With other methods, zipfile puts no bound on what a member expands to.
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise UplandError(f"is compressed with a method other than Deflate; {_UNPACK}")
+        yield Member(_zip_name(member), member.file_size, partial(_read_zip, archive, member))
+
+
+def tar_members(file: IO[bytes], files: ExitStack) -> Iterator[Member]:
+    archive = files.enter_context(tarfile.TarFile.open(fileobj=file, tarinfo=_BoundedHeader))
+    spool = None if archive.fileobj is file else _Spool(files)
+    regular: dict[str, Member] = {}
+    links, unpacked = [], 0
+    for count, member in enumerate(archive, 1):
+        unpacked += abs(member.size)
+        _check_limits(count, unpacked)
+        if member.isdir():
+            yield Member(member.name + "/")
+        elif member.issym() or member.islnk():
+            links.append(member)
+        elif member.isfile():
+            read: Callable[[int], bytes] = partial(_read_tar, archive, member)
+            if spool:
+                fits = member.size <= limits.MAX_FILE_BYTES
+                read = spool.keep(read(member.size if fits else HEAD_BYTES))
+            regular[posixpath.normpath(member.name)] = Member(member.name, member.size, read)
+    _check_end(archive)
+    yield from regular.values()
+    for link in links:
+        base = posixpath.dirname(link.name) if link.issym() else ""
+        target = regular.get(posixpath.normpath(posixpath.join(base, link.linkname)))
+        yield target._replace(name=link.name) if target else Member(link.name)
+
+
+class _Spool:
+    """A compressed tar's members, end to end in one nameless file.
+
+    Seeking back in a compressed stream starts it again, which would make any order but the
+    archive's own quadratic. Listing has to decompress everything once in any case.
+    """
+
+    def __init__(self, files: ExitStack) -> None:
+        self._file = files.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        self._room = shutil.disk_usage(tempfile.gettempdir()).free // 2
+
+    def keep(self, data: bytes) -> Callable[[int], bytes]:
+        start = self._file.tell()
+        if start + len(data) > self._room:
+            raise UplandError(
+                f"would fill {tempfile.gettempdir()}; set TMPDIR to a larger disk, or {_UNPACK}"
+            )
+        return partial(self._read, start, self._file.write(data))
+
+    def _read(self, start: int, size: int, count: int) -> bytes:
+        self._file.seek(start)
+        return self._file.read(min(size, count))
+
+
+class _BoundedHeader(tarfile.TarInfo):
+    """tarfile reads an extended header whole, whatever size it claims."""
+
+    __slots__ = ()
+
+    def _proc_member(self, archive: tarfile.TarFile) -> tarfile.TarInfo:
+        if self.type in _TAR_EXTENDED_HEADERS and not 0 <= self.size <= _MAX_TAR_HEADER_BYTES:
+            raise ValueError(f"a header of {self.size:,} bytes")
+        return super()._proc_member(archive)  # type: ignore[misc,no-any-return]
+
+
+def _check_limits(members: int, unpacked: int) -> None:
+    if members > limits.MAX_ARCHIVE_MEMBERS:
+        raise UplandError(f"has over {limits.MAX_ARCHIVE_MEMBERS:,} members; {_UNPACK}")
+    if unpacked > limits.MAX_ARCHIVE_BYTES:
+        raise UplandError(f"holds over {limits.MAX_ARCHIVE_BYTES // limits.GIB} GiB; {_UNPACK}")
+
+
+def _check_end(archive: tarfile.TarFile) -> None:
+    """tarfile takes a damaged header for the end. Reading on also reaches gzip's checksum."""
+    archive.fileobj.seek(archive.offset)
+    if not archive.fileobj.read(limits.MIB).startswith(bytes(tarfile.BLOCKSIZE)):
+        raise EOFError("it ends early")
+
+
+def _zip_name(member: zipfile.ZipInfo) -> str:
+    name = member.filename
+    if not member.flag_bits & _ZIP_UTF8 and not name.isascii():
+        # macOS and Info-ZIP write UTF-8 without setting the flag that says so.
+        with suppress(UnicodeError):
+            name = name.encode("cp437").decode()
+    # PowerShell writes backslashes.
+    return name.replace("\\", "/")
+
+
+def _read_zip(archive: zipfile.ZipFile, member: zipfile.ZipInfo, count: int) -> bytes:
+    with archive.open(member) as file:
+        return file.read(count)
+
+
+def _read_tar(archive: tarfile.TarFile, member: tarfile.TarInfo, count: int) -> bytes:
+    with archive.fileobject(archive, member) as file:
+        return file.read(count)

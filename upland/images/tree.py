@@ -1,0 +1,76 @@
+"""What a folder and an archive have in common: images at relative paths."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from upland.images.names import escape
+
+Parts = tuple[str, ...]
+
+_SYSTEM_NAMES = frozenset(
+    {
+        "__macosx",
+        "__pycache__",
+        "@eadir",
+        "$recycle.bin",
+        "desktop.ini",
+        "lost+found",
+        "system volume information",
+        "thumbs.db",
+    }
+)
+
+
+def is_system_name(name: str) -> bool:
+    return name.lower() in _SYSTEM_NAMES or name.startswith("._") or name == ".DS_Store"
+
+
+def is_ignored(name: str) -> bool:
+    return name.startswith(".") or name.lower() in _SYSTEM_NAMES
+
+
+class Entry(NamedTuple):
+    parts: Parts
+    source: str
+    reader: Callable[[], bytes]
+
+
+@dataclass
+class Tree:
+    path: str  # as the user would type it
+    name: str  # of the class, should the tree be a single one
+    images: list[Entry] = field(default_factory=list)
+    folders: set[Parts] = field(default_factory=set)
+    other_files: list[Parts] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def branches(self) -> list[str]:
+        """The top folders that hold images."""
+        return sorted({entry.parts[0] for entry in self.images if len(entry.parts) > 1})
+
+    def loose(self) -> list[Entry]:
+        """The images that are in no folder."""
+        return [entry for entry in self.images if len(entry.parts) == 1]
+
+    def inside(self, name: str) -> "Tree":
+        def within(parts: Parts) -> bool:
+            return len(parts) > 1 and parts[0] == name
+
+        return Tree(
+            f"{self.path}/{escape(name)}",
+            name,
+            [Entry(at[1:], source, reader) for at, source, reader in self.images if within(at)],
+            {parts[1:] for parts in self.folders if within(parts)},
+            [parts[1:] for parts in self.other_files if within(parts)],
+            self.warnings,
+        )
+
+    def unwrapped(self) -> "Tree":
+        """The inner tree if all images lie in one folder that has folders; else this one."""
+        branches = self.branches()
+        if len(branches) == 1 and not self.loose():
+            inner = self.inside(branches[0])
+            if inner.branches():
+                return inner
+        return self
