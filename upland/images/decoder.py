@@ -69,6 +69,8 @@ def as_unreadable() -> Iterator[None]:
         yield
     except Unreadable:
         raise
+    except Image.DecompressionBombError as error:
+        raise Unreadable("over Pillow's limit of pixels for this format") from error
     except MemoryError as error:
         raise Unreadable("not enough memory to decode it") from error
     except Exception as error:

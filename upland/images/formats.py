@@ -66,7 +66,7 @@ def open_image(data: bytes) -> ImageFile.ImageFile:
     limits.check_pixels(*image.size)
     pixels = image.width * image.height
     if image.format == "TIFF" and pixels > (Image.MAX_IMAGE_PIXELS or pixels):
-        # This plug-in alone consults the global limit again when it loads.
+        # This plug-in consults the global limit again when it loads.
         Image.MAX_IMAGE_PIXELS = limits.MAX_PIXELS
     return image
 

@@ -31,7 +31,7 @@ class FileLookup:
             return str(path)
         match = Path(path.anchor)
         for part in path.parts[1:-1]:
-            exact = os.access(match / part, os.F_OK)
+            exact = os.path.isdir(match / part)  # noqa: PTH112
             match /= part if exact else self._respelled(match, part, cell) or part
         name = self._respelled(match, path.name, cell)
         self.found_any |= name is not None

@@ -105,8 +105,7 @@ def _scan(paths: Sequence[AnyPath], *, find_labels: bool) -> Listing:
             listing.warnings += found.warnings
     if not listing.items:
         remedy = "give images, a folder of them, a zip or tar file, or a CSV file"
-        detail = listing.warnings[0] if listing.warnings else remedy
-        raise UplandError(f"no images in {some(map(str, given), 3) or 'an empty list'}: {detail}")
+        raise UplandError(f"no images found: {listing.warnings[0] if listing.warnings else remedy}")
     return listing
 
 
