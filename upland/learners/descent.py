@@ -31,7 +31,11 @@ def one_thread() -> Iterator[None]:
 
 
 class Descent:
-    """Trains a copy of `network`, one batch a call. `momentum` is SGD's; `decay` is decoupled."""
+    """Trains a copy of `network`, one batch a call.
+
+    `momentum` is SGD's, `decay` is decoupled weight decay, and `dropout` follows every hidden layer
+    but the first.
+    """
 
     def __init__(
         self,
@@ -41,20 +45,31 @@ class Descent:
         *,
         momentum: float = 0.0,
         decay: float = 0.0,
+        dropout: float = 0.0,
+        generator: torch.Generator | None = None,
     ) -> None:
         self.rate = rate
         self._optimiser, self._momentum, self._decay = optimiser, momentum, decay
+        self._keep, self._generator = 1 - dropout, generator
         self._weights = torch.cat([tensor.flatten() for layer in network for tensor in layer])
         self._gradient = torch.zeros_like(self._weights)
         self._average = torch.zeros_like(self._weights)
         self._layers = _views(self._weights, network)
         self._gradients = _views(self._gradient, network)
         self._transposed = [layer.weight.T for layer in self._layers]
-        self._steps = 0
+        self._floor = torch.tensor((1 - RHO) * EPSILON**2)
+        self._noted, self._notes = torch.zeros_like(self._weights), 0
+
+    def note(self) -> None:
+        """Count the present weights into the next `network`."""
+        self._noted += self._weights
+        self._notes += 1
 
     def network(self) -> Network:
-        """A copy of the weights as they are now."""
-        return tuple(Layer(weight.clone(), bias.clone()) for weight, bias in self._layers)
+        """A copy of the weights: the mean of those noted since the last call, if any were."""
+        vector = self._noted / self._notes if self._notes else self._weights
+        self._noted, self._notes = torch.zeros_like(vector), 0
+        return tuple(Layer(w.clone(), b.clone()) for w, b in _views(vector, self._layers))
 
     def step(self, features: Tensor, targets: Tensor, offsets: Tensor | None = None) -> None:
         """Learn from a batch with one-hot `targets`.
@@ -65,6 +80,9 @@ class Descent:
         inputs = [features]
         for layer, weight in zip(self._layers[:-1], self._transposed, strict=False):
             inputs.append(torch.addmm(layer.bias, inputs[-1], weight).relu_())
+            if self._keep < 1 and len(inputs) > 2:
+                kept = torch.rand(inputs[-1].shape, generator=self._generator).lt_(self._keep)
+                inputs[-1].mul_(kept).div_(self._keep)
         logits = torch.addmm(self._layers[-1].bias, inputs[-1], self._transposed[-1])
         if offsets is None:
             error = logits.softmax(1).sub_(targets)
@@ -78,6 +96,8 @@ class Descent:
             torch.sum(error, 0, out=self._gradients[depth].bias)
             if depth:
                 error = torch.mm(error, self._layers[depth].weight).mul_(inputs[depth].sign_())
+            if self._keep < 1 and depth > 1:
+                error.div_(self._keep)
         self._update()
 
     def _update(self) -> None:
@@ -88,12 +108,10 @@ class Descent:
             torch.add(gradient, average, alpha=self._momentum, out=average)
             self._weights.sub_(average, alpha=self.rate)
             return
-        if self._steps % 256 == 0:
-            # The averages of dead units would decay into subnormal numbers, which are slow.
-            average.clamp_(min=1e-24)
-        self._steps += 1
-        average.mul_(RHO).addcmul_(gradient, gradient, value=1 - RHO)
-        self._weights.addcdiv_(gradient, average.sqrt().add_(EPSILON), value=-self.rate)
+        # Epsilon inside the average also keeps dead units clear of slow, subnormal numbers.
+        torch.add(self._floor, average, alpha=RHO, out=average)
+        average.addcmul_(gradient, gradient, value=1 - RHO)
+        self._weights.addcmul_(gradient, average.rsqrt(), value=-self.rate)
 
 
 def _views(vector: Tensor, like: Network) -> Network:

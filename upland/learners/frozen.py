@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from upland.learners.descent import one_thread
 from upland.learners.examples import Examples, score_held, with_memory, without
@@ -31,20 +32,18 @@ class Head(NamedTuple):
 
 
 class HeadScores(nn.Module):
-    """Each class's logit: the sum of the outputs that speak for it, less its threshold if given."""
+    """Each class's logit: the sum of the outputs that speak for it, less its threshold."""
 
     columns: Tensor
     thresholds: Tensor
 
-    def __init__(self, heads: Sequence[Head], classes: int, thresholds: Tensor | None = None):
+    def __init__(self, heads: Sequence[Head], thresholds: Tensor) -> None:
         super().__init__()
         self.heads = nn.ModuleList(Perceptron(head.network) for head in heads)
         columns = torch.cat([torch.empty(0, dtype=torch.long), *(head.columns for head in heads)])
         # Retired outputs are summed in one more column, which is then cut off.
-        self.register_buffer("columns", columns.where(columns != RETIRED, classes))
-        self.register_buffer(
-            "thresholds", torch.zeros(classes) if thresholds is None else thresholds
-        )
+        self.register_buffer("columns", columns.where(columns != RETIRED, len(thresholds)))
+        self.register_buffer("thresholds", thresholds)
 
     def forward(self, features: Tensor) -> Tensor:
         outputs = torch.cat([features[:, :0], *(head(features) for head in self.heads)], 1)
@@ -99,6 +98,9 @@ class FrozenHeads(Learner):
             self._cover({columns.index(target): parts}, columns, context)
         return False
 
+    def scorer(self) -> nn.Module:
+        return HeadScores(self.heads, self.thresholds)
+
     def held_out(self, rows: ByClass) -> tuple[Tensor, Tensor]:
         return score_held(rows, self.options.hold_out, self.scorer())
 
@@ -135,12 +137,17 @@ class FrozenHeads(Learner):
             c: own.get(c) or [context.memory.exemplars(at, limit)] for c, at in enumerate(columns)
         }
         examples = Examples(parts, self.options.hold_out)
-        heads = self.heads
+        heads, thresholds = (
+            self.heads,
+            pad(self.thresholds, (0, len(columns) - len(self.thresholds))),
+        )
         if afresh or not self.anchored:
             heads = _live([_retire(head, covered) for head in heads])
+            thresholds[covered] = 0
         earlier = None
         if self.anchored:
-            earlier = anchors(examples.through(HeadScores(heads, len(self.thresholds))), covered)
+            scores = examples.through(HeadScores(heads, thresholds[: len(self.thresholds)]))
+            earlier = anchors(scores, covered)
         if len(columns) == 1:
             # A lone class has nothing to be told from; a logit of 0 is what later sigmoids assume.
             heads, network = [], (Layer(torch.zeros(1, examples.width), torch.zeros(1)),)
@@ -153,7 +160,7 @@ class FrozenHeads(Learner):
             raise ValueError(
                 f"training diverged at learning_rate={self.options.learning_rate}; lower it"
             )
-        self.heads = [*heads, Head(network, torch.tensor(covered))]
+        self.heads, self.thresholds = [*heads, Head(network, torch.tensor(covered))], thresholds
         self.thresholds = self._tune(examples, covered, context.seed)
 
     def _drop(self, emptied: Sequence[int]) -> list[int]:

@@ -11,7 +11,7 @@ from torch.nn.functional import one_hot, pad
 
 from upland.learners.descent import Descent
 from upland.learners.learner import LearnerOptions
-from upland.learners.network import Network, Scaling
+from upland.learners.network import LENGTH, Network, Scaling
 
 
 class HeadOptions(LearnerOptions):
@@ -34,6 +34,9 @@ class HeadOptions(LearnerOptions):
 
     epochs: float = Field(10, ge=0)
     """Train for this many passes over the step's rows and the exemplars, if that is longer."""
+
+    noise: float = Field(0.0, ge=0)
+    """The deviation of noise added to training values once scaled; less on narrow features."""
 
     anneal: bool = True
     """Lower the learning rate linearly to zero."""
@@ -158,7 +161,12 @@ def train_head(
             # Allowing for class 0's share here leaves outputs that hold for equally likely classes.
             offsets[:, 0] += math.log(share)
         descent.rate = _rate(options, iteration, iterations)
-        descent.step(lesson.take(positions), targets, offsets)
+        features = lesson.take(positions)
+        if options.noise:
+            # Short rows have less room for noise before their classes run together.
+            noise = options.noise * min(1, features.shape[1] ** 0.5 / LENGTH)
+            features.add_(torch.randn(features.shape, generator=generator), alpha=noise)
+        descent.step(features, targets, offsets)
     return descent.network()
 
 

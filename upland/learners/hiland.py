@@ -13,7 +13,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from upland.learners.examples import Examples
-from upland.learners.frozen import RETIRED, FrozenHeads, Head, HeadScores
+from upland.learners.frozen import RETIRED, FrozenHeads, Head
 from upland.learners.heads import HeadOptions, Lesson, train_head
 from upland.learners.network import Network, Perceptron, initial, keep_outputs, seeded
 from upland.learners.protocol import Context
@@ -74,7 +74,7 @@ class Hiland(FrozenHeads):
     def scorer(self) -> nn.Module:
         if self.options.variant == "II" or not self.heads:
             # A class with half the global softmax is the arg max, so equation 7 is the arg max.
-            return HeadScores(self.heads, len(self.thresholds))
+            return super().scorer()
         return Hierarchy(self.heads, self.thresholds)
 
     def _train(self, lesson: Lesson, examples: Examples, context: Context) -> Network:
@@ -91,8 +91,10 @@ class Hiland(FrozenHeads):
         return keep_outputs(network, class_0 + torch.arange(own))
 
     def _tune(self, examples: Examples, covered: Sequence[int], seed: int) -> Tensor:
+        if self.options.variant == "II":
+            return self.thresholds
         start = torch.full((len(examples.counts),), self.options.threshold)
-        if self.options.variant == "II" or self.options.thresholds == "fixed":
+        if self.options.thresholds == "fixed":
             return start
         # The paper tunes on the stored exemplars, so new classes get no more rows than old ones.
         old = [count for column, count in enumerate(examples.counts) if column not in covered]

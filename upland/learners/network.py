@@ -74,13 +74,19 @@ class Scaling(NamedTuple):
     deviation: Tensor
 
     @classmethod
-    def of(cls, features: Tensor) -> "Scaling":
-        """Gives values a mean square of one, or less where rows would be longer than `LENGTH`."""
+    def of(cls, features: Tensor, floor: float = 1e-3) -> "Scaling":
+        """Gives values a mean square of one, or less where rows would be longer than `LENGTH`.
+
+        Rows that are nearly alike are taken to deviate by `floor` times their size.
+        """
         mean = features.mean(0)
-        # The floor is for rows that are all alike, where only rounding would be magnified.
-        deviation = (features - mean).square().mean().sqrt().maximum(mean.abs().mean() / 1000)
+        deviation = (features - mean).square().mean().sqrt().maximum(floor * mean.abs().mean())
         deviation = deviation * max(1, len(mean) ** 0.5 / LENGTH)
         return cls(mean, deviation if deviation > 0 else torch.tensor(1.0))
+
+    @classmethod
+    def none(cls, width: int) -> "Scaling":
+        return cls(torch.zeros(width), torch.tensor(1.0))
 
     def apply_(self, features: Tensor) -> Tensor:
         return features.sub_(self.mean).div_(self.deviation)
@@ -89,6 +95,11 @@ class Scaling(NamedTuple):
         """Turn a network on scaled features into the same function of unscaled ones."""
         weight = network[0].weight / self.deviation
         return (Layer(weight, network[0].bias - weight @ self.mean), *network[1:])
+
+    def unfold(self, network: Network) -> Network:
+        """The inverse of `fold`."""
+        weight, bias = network[0]
+        return (Layer(weight * self.deviation, bias + weight @ self.mean), *network[1:])
 
 
 def to_state(network: Network, prefix: str) -> dict[str, Tensor]:
@@ -114,4 +125,5 @@ class Perceptron(nn.Module):
         self.biases = nn.ParameterList(nn.Parameter(layer.bias, False) for layer in network)
 
     def forward(self, features: Tensor) -> Tensor:
-        return forward(tuple(map(Layer, self.weights, self.biases)), features)
+        network = tuple(map(Layer, self.weights, self.biases))
+        return forward(network, features) if network else features[:, :0]
