@@ -3,3 +3,7 @@
 
 class UplandError(Exception):
     """A mistake that the user can mend. The message is one line: the value, then the remedy."""
+
+
+class Unreachable(UplandError):
+    """A server cannot do its part just now. The same call may work later."""

@@ -1,6 +1,7 @@
 """Which rows an exemplar memory keeps."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -46,6 +47,23 @@ def rank(features: Tensor, selection: Selection, keep: int, seed: int) -> Tensor
     return torch.cat([order[taken], order[~used]])
 
 
+def joined(rows: Mapping[int, Tensor]) -> tuple[Tensor, Tensor]:
+    """All rows in one matrix, and the column of each."""
+    columns = [torch.full((len(part),), column) for column, part in rows.items()]
+    return torch.cat(list(rows.values())), torch.cat(columns)
+
+
+def without(rows: Tensor, gone: Tensor) -> Tensor:
+    """`rows`, less one equal row for each of `gone`."""
+    if not len(gone):
+        return rows
+    left, kept = Counter(row.tobytes() for row in gone.numpy()), []
+    for row in rows.numpy():
+        left[row.tobytes()] -= 1
+        kept.append(left[row.tobytes()] < 0)
+    return rows[torch.tensor(kept, dtype=torch.bool)]
+
+
 @dataclass
 class Rows:
     """A memory held in this process: one matrix a class."""
@@ -54,6 +72,9 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self.classes)
+
+    def sizes(self) -> list[int]:
+        return [len(rows) for rows in self.classes]
 
     def exemplars(self, column: int, limit: int | None = None) -> Tensor:
         return self.classes[column][:limit]

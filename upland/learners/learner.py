@@ -8,6 +8,7 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from pydantic import BaseModel, ConfigDict
 
+from upland.learners.calibrated import Calibrated
 from upland.learners.candidates import RunCandidates, run_locally
 from upland.learners.exemplars import Rows, Selection, quota, rank
 from upland.learners.protocol import Context, Method
@@ -49,6 +50,7 @@ class Learner(Method):
         self._columns: dict[Hashable, int] = {}
         self._rows = Rows()
         self._steps = 0
+        self._calibrated = Calibrated(self)
 
     @property
     def classes_(self) -> NDArray[Any]:
@@ -73,8 +75,10 @@ class Learner(Method):
         for column, added in new.items():
             new[column] = added[rank(added, self._selection, kept[column], seed)]
             rows[column] = torch.cat([rows[column], new[column]])
-        self.learn(new, Context(self._rows, seed, self._run_candidates))
-        self._rows = Rows([r[:n].clone() if n < len(r) else r for r, n in zip(rows, kept, strict=True)])
+        self._calibrated.learn(new, Context(self._rows, seed, self._run_candidates))
+        self._rows = Rows(
+            [r[:n].clone() if n < len(r) else r for r, n in zip(rows, kept, strict=True)]
+        )
         self._columns, self._steps = columns, self._steps + 1
         return self
 
@@ -84,10 +88,17 @@ class Learner(Method):
 
     def predict_proba(self, X: ArrayLike) -> NDArray[np.float32]:
         """Probabilities [rows, classes]."""
+        return self.judge(X)[0]
+
+    def judge(self, X: ArrayLike) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
+        """Probabilities, and whether each row is unlike all known classes."""
         if not self._columns:
             raise ValueError("nothing has been learned yet; call partial_fit first")
+        judge = self._calibrated.judge()
         with torch.no_grad():
-            return self.scorer()(self._matrix(X)).softmax(1).numpy()
+            blocks = [judge(block) for block in self._matrix(X).split(2048)]
+        probabilities, unknown = (torch.cat(parts).numpy() for parts in zip(*blocks, strict=True))
+        return probabilities, unknown
 
     def _matrix(self, X: ArrayLike) -> torch.Tensor:
         features = torch.tensor(np.asarray(X), dtype=torch.float32)

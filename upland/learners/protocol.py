@@ -29,6 +29,9 @@ class Memory(Protocol):
     def __len__(self) -> int:
         """The number of classes."""
 
+    def sizes(self) -> list[int]:
+        """How many rows each class has kept."""
+
     def exemplars(self, column: int, limit: int | None = None) -> Tensor:
         """The first rows kept for a class. A bounded memory may have none."""
 
@@ -50,6 +53,9 @@ class Method(ABC):
 
     order_free: ClassVar[bool] = False
     """Whether it ends the same however its images are split into steps."""
+
+    calibration_rows: ClassVar[int] = 20_000
+    """The most rows that `held_out` is offered after a change."""
 
     @abstractmethod
     def learn(self, new: ByClass, context: Context) -> None:

@@ -1,0 +1,3 @@
+from upland.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Upland on Ray: extractors, coordinators and candidate tasks. They hold no learning logic."""

@@ -1,0 +1,108 @@
+"""The extractors of a cluster, as one model sees them."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Sequence
+from concurrent.futures import Future
+from typing import Any
+
+import ray
+from ray.exceptions import RayError, RayTaskError
+
+from upland.actors.extractor import Extractor
+from upland.actors.placement import Slot, nodes_reaching, slots
+from upland.model.chunks import Chunk
+from upland.model.extracted import Extracted
+from upland.storage.redis_keys import Address
+from upland.streaming.wire import Header
+
+THREADS_PER_EXTRACTOR = 2
+CALLS_PER_EXTRACTOR = 3
+"""One in the backbone, one being decoded, and one so that neither waits for the coordinator."""
+LOOK_FOR_NODES_SECONDS = 2
+CLEAR_CACHE_SECONDS = 60
+
+
+class ExtractorPool:
+    """Starts extractors as the backlog needs them, on whichever nodes are alive.
+
+    Extractors are named, so all pools share them. One dies with the process that started it, and
+    the next pool that needs it starts another.
+    """
+
+    def __init__(self, address: Address) -> None:
+        self._address, self._lock = address, threading.RLock()
+        self._actors: dict[Slot, Any] = {}
+        self._load: dict[Slot, int] = {}
+        self._looked = -float("inf")
+
+    def has_room(self) -> bool:
+        return min(self._slots().values(), default=CALLS_PER_EXTRACTOR) < CALLS_PER_EXTRACTOR
+
+    def extract(self, chunk: Header) -> "Future[Extracted | None]":
+        return self._call("extract_queued", chunk)
+
+    def extract_directly(self, chunk: Chunk, total: int) -> "Future[Extracted]":
+        """Features of images that are not to be learned."""
+        return self._call("extract", chunk, total)
+
+    def settle(self, sample: Sequence[Header]) -> "Future[None]":
+        return self._call("settle", sample)
+
+    def warm(self) -> None:
+        """Start one extractor now, so that the first batch does not wait for it."""
+        self._actor(next(iter(self._slots())))
+
+    def clear_caches(self, digests: list[bytes]) -> None:
+        """Each node has a cache of its own."""
+        firsts = [slot for slot in self._slots() if slot.number == 0]
+        calls = [self._actor(slot).clear_cache.remote(digests) for slot in firsts]
+        with contextlib.suppress(RayError):  # The commit stands, whatever became of a node.
+            ray.get(calls, timeout=CLEAR_CACHE_SECONDS)
+
+    def _slots(self) -> dict[Slot, int]:
+        with self._lock:
+            if time.monotonic() - self._looked > LOOK_FOR_NODES_SECONDS:
+                self._load = {
+                    slot: self._load.get(slot, 0) for slot in slots(nodes_reaching(self._address))
+                }
+                self._looked = time.monotonic()
+            return dict(self._load)
+
+    def _actor(self, slot: Slot) -> Any:
+        with self._lock:
+            if slot not in self._actors:
+                options = slot.options() | {"max_concurrency": THREADS_PER_EXTRACTOR}
+                self._actors[slot] = ray.remote(Extractor).options(**options).remote()
+            return self._actors[slot]
+
+    def _call(self, method: str, *arguments: object) -> "Future[Any]":
+        with self._lock:
+            load = self._slots()
+            # A running extractor with a free thread comes before starting another.
+            slot = min(
+                load, key=lambda s: load[s] if s in self._actors else THREADS_PER_EXTRACTOR - 0.5
+            )
+            actor = self._actor(slot)
+            self._load[slot] += 1
+        outcome: Future[Any] = Future()
+
+        def finish(call: "Future[Any]") -> None:
+            error = call.exception()
+            with self._lock:
+                if self._load.get(slot):
+                    self._load[slot] -= 1
+                if isinstance(error, RayError) and not isinstance(error, RayTaskError):
+                    self._looked = -float("inf")
+                    if self._actors.get(slot) is actor:
+                        del self._actors[slot]
+            if error is None:
+                outcome.set_result(call.result())
+            else:
+                outcome.set_exception(error.cause if isinstance(error, RayTaskError) else error)
+
+        getattr(actor, method).remote(self._address.url, *arguments).future().add_done_callback(
+            finish
+        )
+        return outcome

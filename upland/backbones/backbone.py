@@ -1,0 +1,107 @@
+"""Running a backbone in the cheapest arithmetic that leaves its features as they are."""
+
+import logging
+import threading
+from collections.abc import Callable, Sequence
+
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from upland.backbones import hardware
+from upland.backbones.hardware import Precision
+from upland.backbones.int8 import compile_int8
+from upland.backbones.network import Network, Pixels, stack
+from upland.backbones.spec import BackboneSpec
+
+log = logging.getLogger(__name__)
+
+GUARD_IMAGES = 4
+GUARD_COSINE = 0.98
+"""Mean cosine to the float32 features below which a cheaper precision is given up."""
+
+BATCH_PIXELS = {"cpu": 4 * 224**2, "cuda": 256 * 224**2}
+"""Input pixels in one forward pass: what fits a CPU's caches, and what fills a GPU."""
+
+ADAPTED, RANGES = "adapted/", "ranges/"
+
+
+class Backbone:
+    """Extracts features as `spec` says. Safe to share between threads, which take turns.
+
+    `tuning` is the safetensors file that `settle` made with the spec.
+    """
+
+    def __init__(self, spec: BackboneSpec, tuning: bytes = b"") -> None:
+        self.spec = spec
+        tensors = safetensors.torch.load(tuning) if tuning else {}
+        self._adapted, self._ranges = (
+            {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
+            for prefix in (ADAPTED, RANGES)
+        )
+        self._device = hardware.device()
+        self._batch_size = max(1, BATCH_PIXELS[self._device.type] // spec.size**2)
+        self._forwards: dict[Precision, Callable[[Tensor], Tensor]] = {}
+        self._turn = threading.Lock()
+
+    def network(self) -> Network:
+        """A float32 copy of its own, on the CPU."""
+        return Network(self.spec, self._adapted)
+
+    def precision(self, *, bulk: bool) -> Precision:
+        """The cheapest precision here. Only `bulk` work repays compiling."""
+        return (
+            "int8" if bulk and self._ranges and hardware.has_int8() else hardware.float_precision()
+        )
+
+    @torch.no_grad()
+    def extract(self, images: Sequence[Pixels], precision: Precision) -> Tensor:
+        """Float32 features [images, width], on the CPU."""
+        with self._turn:
+            forward = self._guarded(precision, images[:GUARD_IMAGES])
+            features = self._in_batches(forward, images)
+            if precision != "float32" and not features.isfinite().all():  # float16 can overflow.
+                features = self._in_batches(self._guarded("float32", ()), images)
+            return features
+
+    def _in_batches(self, forward: Callable[[Tensor], Tensor], images: Sequence[Pixels]) -> Tensor:
+        parts: list[Tensor] = []
+        done = 0
+        while done < len(images):
+            batch = images[done : done + self._batch_size]
+            try:
+                parts.append(forward(stack(batch, self.spec, self._device)))
+                done += len(batch)
+            except torch.OutOfMemoryError:
+                if len(batch) == 1:
+                    raise
+                self._batch_size = len(batch) // 2
+                log.warning("Out of memory; going on with batches of %d.", self._batch_size)
+        return torch.cat(parts).float().cpu()
+
+    def _guarded(self, precision: Precision, probe: Sequence[Pixels]) -> Callable[[Tensor], Tensor]:
+        """The forward pass in `precision`, or in the next dearer one if that changes features."""
+        if precision in self._forwards:
+            return self._forwards[precision]
+        if precision == "float32":
+            return self._forwards.setdefault(precision, self._build(precision))
+        exact = self._in_batches(self._guarded("float32", ()), probe)
+        try:
+            forward = self._build(precision)
+            cosine = float(torch.cosine_similarity(self._in_batches(forward, probe), exact).mean())
+            trouble = "" if cosine >= GUARD_COSINE else f"features have a cosine of {cosine:.3f}"
+        except Exception as error:  # Some networks use an operation that a precision lacks.
+            trouble = f"fails with {type(error).__name__}"
+        if trouble:
+            dearer = hardware.float_precision() if precision == "int8" else "float32"
+            log.warning("%s in %s: %s. Using %s.", self.spec, precision, trouble, dearer)
+            forward = self._guarded(dearer, probe)
+        return self._forwards.setdefault(precision, forward)
+
+    def _build(self, precision: Precision) -> Callable[[Tensor], Tensor]:
+        network = self.network()
+        if precision == "int8":
+            return compile_int8(network, self._ranges, self.spec.size)
+        dtype = getattr(torch, precision)
+        network.to(self._device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return lambda images: network(images.to(dtype, memory_format=torch.channels_last))

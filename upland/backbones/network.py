@@ -1,0 +1,75 @@
+"""A backbone as a plain float32 torch module, with its preprocessing."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import timm
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from upland.backbones.spec import BackboneSpec
+from upland.backbones.weights import locate
+from upland.errors import UplandError
+
+Pixels = NDArray[np.uint8]
+"""One image: height x width x RGB."""
+
+
+class Network(nn.Module):
+    """From preprocessed images [n, 3, size, size] to features [n, width]."""
+
+    def __init__(self, spec: BackboneSpec, adapted: Mapping[str, Tensor] | None = None) -> None:
+        super().__init__()
+        self.pooling = spec.pooling
+        file = locate(spec)
+        config = timm.get_pretrained_cfg(spec.name)
+        sized = {"img_size": spec.size} if config and config.fixed_input_size else {}
+        # Drawing random weights only to overwrite them takes a second for a ViT-B.
+        plain_vit = timm.models.is_model_in_modules(spec.name, ["vision_transformer"])
+        try:
+            self.trunk = timm.create_model(
+                spec.name,
+                pretrained=True,
+                pretrained_cfg_overlay={"file": str(file), "custom_load": False},
+                num_classes=0,
+                weight_init="skip" if plain_vit else None,
+                **sized,
+            )
+        except Exception as error:  # timm and its file readers raise anything at a wrong file.
+            cause = str(error).partition("\n")[0][:200]
+            raise UplandError(f"{file} does not load as {spec} ({cause}); check both") from error
+        self.load_state_dict(adapted or {}, strict=False)
+        self.eval().requires_grad_(False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        if self.pooling == "own":
+            return torch.flatten(self.trunk(images), 1)
+        found: Tensor = self.trunk.forward_features(images)
+        if self.pooling == "map":
+            return found.flatten(1)
+        return torch.cat([found[:, 0], found[:, self.trunk.num_prefix_tokens :].mean(1)], 1)
+
+
+def preprocess(images: Tensor, spec: BackboneSpec) -> Tensor:
+    """Squash uint8 images [n, height, width, 3] to the backbone's size, whole, and normalise."""
+    resized = nn.functional.interpolate(
+        images.permute(0, 3, 1, 2).float(),
+        size=(spec.size, spec.size),
+        mode=spec.interpolation,
+        antialias=True,
+    )
+    mean, std = (255 * resized.new_tensor(v).view(3, 1, 1) for v in (spec.mean, spec.std))
+    return (resized.clamp(0, 255) - mean) / std
+
+
+def stack(images: Sequence[Pixels], spec: BackboneSpec, device: torch.device) -> Tensor:
+    """Preprocess images of any shapes. They cross to the device as bytes and are resized there."""
+    parts = []
+    for _, alike in itertools.groupby(images, key=lambda image: image.shape):
+        raw = torch.from_numpy(np.stack(list(alike)))
+        if device.type == "cuda":
+            raw = raw.pin_memory().to(device, non_blocking=True)
+        parts.append(preprocess(raw, spec))
+    return torch.cat(parts)

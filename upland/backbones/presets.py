@@ -1,0 +1,51 @@
+"""The presets. docs/performance.md has the measurements that chose them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from upland.backbones.spec import Preset
+
+SMALL = "vit_small_patch14_dinov2.lvd142m"
+BASE = "vit_base_patch14_reg4_dinov2.lvd142m"
+LARGE = "vit_large_patch14_reg4_dinov2.lvd142m"
+
+THUMBNAIL_PIXELS = 96
+"""A batch is one of thumbnails if its median image's longer side is at most this."""
+
+MIN_IMAGES_TO_ADAPT = 2000
+"""A smaller first batch is extracted sooner than the backbone is adapted."""
+
+
+@dataclass(frozen=True)
+class Distillation:
+    """Adapt to run at `size`, on so many `images` of the first batch for so many `epochs`."""
+
+    size: int
+    images: int
+    epochs: int
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A backbone and the size it runs at, unless a distillation from that size takes over."""
+
+    backbone: str
+    size: int
+    distillation: Distillation | None = None
+
+
+PHOTOS: dict[Preset, Recipe] = {
+    "fast": Recipe(SMALL, 168),
+    "balanced": Recipe(BASE, 224),
+    "best": Recipe(LARGE, 224),
+}
+THUMBNAILS: dict[Preset, Recipe] = {
+    "fast": Recipe(SMALL, 168, Distillation(112, 1024, 1)),
+    "balanced": Recipe(BASE, 168, Distillation(112, 1024, 1)),
+    "best": Recipe(LARGE, 168),
+}
+
+LEARNER_OPTIONS: dict[tuple[Preset | None, str], dict[str, Any]] = {
+    ("fast", "analytic"): {"width": 4096},
+}
+"""Where a preset would otherwise wait for its learner."""

@@ -1,0 +1,58 @@
+"""What a user asks of a backbone, and the exact record of the one a model ended up with."""
+
+import hashlib
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+Preset = Literal["fast", "balanced", "best"]
+Pooling = Literal["own", "tokens", "map"]
+"""The network's own pooled output; class token and mean patch token; the whole last feature map."""
+
+MAX_SIZE_PIXELS = 1024
+
+
+class BackboneChoice(BaseModel):
+    """A preset, or a timm model with its input size. With neither, the preset `balanced`."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    preset: Preset | None = None
+    backbone: str | None = None
+    size: int | None = Field(None, ge=8, le=MAX_SIZE_PIXELS)
+    pooling: Pooling | None = None
+
+    @model_validator(mode="after")
+    def _is_one_or_the_other(self) -> Self:
+        if self.backbone and self.preset:
+            raise ValueError("give a preset or a backbone, not both")
+        if not self.backbone and (self.size or self.pooling):
+            raise ValueError("a preset fixes its own size and pooling; name a backbone instead")
+        return self
+
+
+class BackboneSpec(BaseModel):
+    """Everything that decides an image's features. Equal digests mean comparable features."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    name: str
+    file: str | None
+    """Where the weights were found, if not on the model hub."""
+    weights: str
+    """SHA-256 of the weights file."""
+    size: int = Field(ge=8, le=MAX_SIZE_PIXELS)
+    pooling: Pooling
+    interpolation: Literal["bilinear", "bicubic"]
+    mean: tuple[float, float, float]
+    std: tuple[float, float, float]
+    adapted: bool = False
+    tuning: str = ""
+    """SHA-256 of what the first batch added: adapted weights and the ranges for int8."""
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.model_dump_json(exclude={"file"}).encode()).hexdigest()[:32]
+
+    def __str__(self) -> str:
+        return f"{self.name} at {self.size} px" + (", adapted" if self.adapted else "")

@@ -1,0 +1,103 @@
+"""Finding a timm model's weights, on the model hub or on disk."""
+
+import functools
+import hashlib
+import json
+import os
+from pathlib import Path
+
+import timm
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+from upland.backbones.spec import BackboneSpec, Pooling
+from upland.errors import UplandError
+
+FOLDER_VARIABLE = "UPLAND_WEIGHTS"
+
+
+def describe(
+    backbone: str, size: int | None = None, pooling: Pooling | None = None
+) -> BackboneSpec:
+    """The spec of a timm model, given by name or as a weights file, with its own preprocessing."""
+    path = Path(backbone).expanduser()
+    if path.is_dir() and not timm.is_model(backbone):
+        path /= "model.safetensors"
+    file = path.absolute() if path.is_file() else None
+    name = _architecture(file) if file else backbone
+    config = _config(name)
+    return BackboneSpec(
+        name=name,
+        file=str(file) if file else None,
+        weights=_digest(file or _find(name)),
+        size=size or config.input_size[-1],
+        pooling=pooling or "own",
+        interpolation="bilinear" if config.interpolation == "bilinear" else "bicubic",
+        mean=config.mean,
+        std=config.std,
+    )
+
+
+def locate(spec: BackboneSpec) -> Path:
+    """The weights file that `spec` records, and no other."""
+    path = Path(spec.file) if spec.file and Path(spec.file).is_file() else _find(spec.name)
+    if _digest(path) != spec.weights:
+        raise UplandError(
+            f"{path} is not the {spec.name} that this model was learned with; put the original in "
+            f"a folder as {spec.name}.safetensors and set {FOLDER_VARIABLE} to that folder"
+        )
+    return path
+
+
+def _architecture(file: Path) -> str:
+    """A file is named after its model, or has timm's config.json beside it."""
+    config_file = file.with_name("config.json")
+    if timm.is_model(file.stem) or not config_file.is_file():
+        return file.stem
+    try:
+        config = json.loads(config_file.read_bytes())
+        tag = config.get("pretrained_cfg", {}).get("tag")
+        return ".".join(filter(None, [config["architecture"], tag]))
+    except (ValueError, KeyError, AttributeError, TypeError):
+        raise UplandError(f"{config_file} is not timm's; name the file after its model") from None
+
+
+def _config(name: str) -> timm.models.PretrainedCfg:
+    try:
+        config = timm.get_pretrained_cfg(name) if timm.is_model(name) else None
+    except RuntimeError:  # A known architecture with an unknown tag.
+        config = None
+    if config is None:
+        raise UplandError(
+            f"{name!r} is not a timm model; give a name such as resnet50.a1_in1k, "
+            "or a weights file named after its model"
+        )
+    return config
+
+
+def _find(name: str) -> Path:
+    folder = os.environ.get(FOLDER_VARIABLE)
+    if folder and (local := Path(folder, f"{name}.safetensors")).is_file():
+        return local
+    config = _config(name)
+    repository, filename = config.hf_hub_id or name, config.hf_hub_filename or "model.safetensors"
+    # The hub's client would ask the network about a cached file on every start.
+    if isinstance(cached := try_to_load_from_cache(repository, filename), str):
+        return Path(cached)
+    try:
+        return Path(hf_hub_download(repository, filename))
+    except Exception as error:  # Its HTTP library's errors pass through, and share no base.
+        raise UplandError(
+            f"cannot download {name} ({type(error).__name__}); put {name}.safetensors in a folder "
+            f"and set {FOLDER_VARIABLE} to that folder"
+        ) from error
+
+
+def _digest(path: Path) -> str:
+    status = path.stat()
+    return _digest_once(path, status.st_size, status.st_mtime_ns)
+
+
+@functools.lru_cache
+def _digest_once(path: Path, size: int, modified: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

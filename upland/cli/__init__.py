@@ -1,0 +1,41 @@
+"""The `upland` command. Results go to stdout; progress, warnings and errors to stderr."""
+
+import logging
+import os
+import sys
+import warnings
+
+import typer
+
+from upland.cli import correcting, learning, measuring, serving
+from upland.cli.output import warn
+from upland.errors import UplandError
+
+app = typer.Typer(
+    help="An image classifier that keeps learning.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for commands in (learning, correcting, measuring, serving):
+    app.add_typer(commands.app)
+
+
+def main() -> None:
+    logging.basicConfig(format="%(message)s")
+    warnings.filterwarnings("ignore", module="PIL")  # Odd metadata; unreadable images are named.
+    try:
+        sys.exit(app(prog_name="upland", standalone_mode=False))
+    except UplandError as error:
+        warn(str(error), "error")
+        sys.exit(2)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except Exception as error:
+        # Typer keeps the class of its usage errors to itself, and would print them in a box.
+        if not hasattr(error, "format_message"):
+            raise
+        if message := error.format_message():
+            warn(f"{message} See --help.", "error")
+        sys.exit(2)

@@ -1,0 +1,75 @@
+"""Commands that take something back. Each commits a new version."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from upland.classifier import Classifier
+from upland.cli.options import Json, Model, Paths, with_settings
+from upland.cli.output import say_receipt
+from upland.model.settings import Settings
+
+app = typer.Typer()
+
+
+@app.command()
+def forget(
+    model: Model,
+    name: Annotated[str | None, Argument(metavar="[CLASS]", help="The class to forget.")] = None,
+    image: Annotated[
+        list[Path] | None, Option(help="Forget only this image, or folder of images. Repeatable.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Forget a class, or single images."""
+    receipt = Classifier.open(model).forget(name, image)
+    say_receipt(receipt, as_json, f"forgot {receipt.forgotten} images")
+
+
+@app.command()
+def rename(old: str, new: str, model: Model, as_json: Json = False) -> None:
+    """Rename a class. Onto the name of another, this merges the two."""
+    say_receipt(Classifier.open(model).rename(old, new), as_json, f"{old} is now {new}")
+
+
+@app.command()
+def relabel(
+    paths: Paths,
+    label: Annotated[str, Option(help="Their right class.")],
+    model: Model,
+    as_json: Json = False,
+) -> None:
+    """Move learned images to another class."""
+    receipt = Classifier.open(model).relabel(paths, label)
+    say_receipt(receipt, as_json, f"moved {receipt.learned} images to {label}")
+
+
+@app.command()
+def undo(model: Model, as_json: Json = False) -> None:
+    """Take back the last change."""
+    classifier = Classifier.open(model)
+    change = classifier.status().versions[-1].change
+    say_receipt(classifier.undo(), as_json, f"took back `{change}`")
+
+
+@app.command()
+def prune(model: Model, as_json: Json = False) -> None:
+    """Drop the versions that `undo` could return to, and what only they hold."""
+    say_receipt(Classifier.open(model).prune(), as_json, "earlier versions are gone")
+
+
+@app.command()
+@with_settings
+def rebuild(
+    model: Model,
+    settings: Settings,
+    drop_missing: Annotated[
+        bool, Option("--drop-missing", help="Go on without files that are gone.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Learn the recorded images again with another preset or learner, keeping the corrections."""
+    changes = settings.model_dump(exclude_unset=True)
+    say_receipt(Classifier.open(model).rebuild(drop_missing=drop_missing, **changes), as_json)

@@ -1,0 +1,118 @@
+"""Commands that teach a model and use it."""
+
+import csv
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from upland.classifier import Classifier
+from upland.cli.options import Json, Label, Model, Paths, check_output, with_settings
+from upland.cli.output import cell, say, say_json, say_receipt, warn_of
+from upland.errors import UplandError
+from upland.images import scan, scan_labelled
+from upland.model.manifest import Skipped
+from upland.model.settings import Settings
+
+app = typer.Typer()
+
+
+@app.command()
+@with_settings
+def learn(
+    paths: Paths, model: Model, settings: Settings, label: Label = None, as_json: Json = False
+) -> None:
+    """Learn one batch: new classes, more images of known ones, or both. Creates the model."""
+    listing = scan_labelled(paths, label)
+    say_receipt(Classifier.open(model, settings).learn(listing), as_json)
+
+
+@app.command()
+def predict(
+    paths: Paths,
+    model: Model,
+    top: Annotated[int, Option(min=1, help="Show so many classes for each image.")] = 1,
+    as_csv: Annotated[bool, Option("--csv", help="Print CSV.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Name the class of each image, and say if it is unlike all of them."""
+    if as_csv and as_json:
+        raise UplandError("--csv and --json exclude each other; give one")
+    classifier, listing = Classifier.open(model), scan(paths)
+    warn_of([], listing.warnings)
+    table, answered = csv.writer(sys.stdout, lineterminator="\n"), 0
+    for answer in classifier.answers(listing, top):
+        if isinstance(answer, Skipped):
+            warn_of([answer], [])
+            continue
+        answered += 1
+        if as_json:
+            say_json(answer.model_dump(mode="json"))
+        elif as_csv:
+            if answered == 1:
+                ranks = [
+                    f"{name}_{k + 1}"
+                    for k in range(1, len(answer.top))
+                    for name in ("label", "probability")
+                ]
+                table.writerow(["path", "label", "probability", "unknown", *ranks])
+            first, *others = (
+                [cell(choice.label), f"{choice.probability:.4f}"] for choice in answer.top
+            )
+            table.writerow(
+                [
+                    cell(answer.path),
+                    *first,
+                    str(answer.unknown).lower(),
+                    *(v for o in others for v in o),
+                ]
+            )
+        else:
+            choices = ", ".join(f"{choice.label} {choice.probability:.0%}" for choice in answer.top)
+            say(f"{answer.path}\t{choices}" + "\tunknown" * answer.unknown)
+    if not answered:
+        raise UplandError("none of the images is readable; check the files")
+
+
+@app.command()
+def status(model: Model, as_json: Json = False) -> None:
+    """Show the classes, versions, queue and failed batches."""
+    found = Classifier.open(model).status()
+    if as_json:
+        return say_json(found.model_dump(mode="json"))
+    say(f"{found.model}: version {found.version}")
+    say(
+        f"Learner {found.settings.learner}, on {found.backbone or 'a backbone that the first batch settles'}"
+    )
+    say(
+        f"{len(found.classes)} classes, {sum(found.classes.values())} images, {found.exemplars} exemplars"
+    )
+    for name, images in sorted(found.classes.items()):
+        say(f"{images:8}  {name}")
+    say("Versions")
+    for kept in found.versions:
+        say(f"{kept.version:8}  {kept.change}")
+    if queue := found.queue:
+        say(
+            f"Queue: {queue.entries} entries, "
+            + ("served" if queue.served else "not served; run `upland up`")
+        )
+        for batch, reason in queue.failed.items():
+            say(f"Failed: {batch}: {reason}")
+
+
+@app.command()
+def export(file: Annotated[Path, Argument(help="The ONNX file to write.")], model: Model) -> None:
+    """Write one ONNX network, from pixels to probabilities, with the class names."""
+    check_output(file, model)
+    Classifier.open(model).export(file)
+    say(f"Wrote {file}.")
+
+
+@app.command()
+def copy(source: str, target: str) -> None:
+    """Copy a whole model, between files and Redis URLs."""
+    copied = Classifier.open(source).copy(target).status()
+    say(f"Copied version {copied.version} to {copied.model}.")

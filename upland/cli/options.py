@@ -1,0 +1,79 @@
+"""The options that several commands share."""
+
+import functools
+import inspect
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from upland.errors import UplandError
+from upland.model.settings import Settings
+
+Model = Annotated[
+    str, Option("--model", "-m", envvar="UPLAND_MODEL", help="A file or a Redis URL.")
+]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Paths = Annotated[list[Path], Argument(help="Folders, zip or tar files, CSV lists, or images.")]
+Label = Annotated[str | None, Option(help="One class for all images. Otherwise folders name them.")]
+Report = Annotated[Path | None, Option(help="Write a self-contained HTML report here.")]
+
+
+def _creation_flags(
+    learner: Annotated[
+        str | None, Option(help="analytic (default), hiland, ias or hiland-ias.")
+    ] = None,
+    preset: Annotated[str | None, Option(help="fast, balanced (default) or best.")] = None,
+    backbone: Annotated[str | None, Option(help="Any timm model, by name or weights file.")] = None,
+    size: Annotated[int | None, Option(help="The backbone's input, in pixels.")] = None,
+    pooling: Annotated[
+        str | None, Option(help="The backbone's output: own, tokens or map.")
+    ] = None,
+    memory: Annotated[int | None, Option(help="Keep at most so many exemplars.")] = None,
+    selection: Annotated[
+        str | None, Option(help="Of exemplars: random (default) or herding.")
+    ] = None,
+    seed: Annotated[int | None, Option(help="Fixes all randomness.")] = None,
+    option: Annotated[list[str] | None, Option(help="NAME=VALUE, for the learner.")] = None,
+) -> None:
+    """Only its signature is used."""
+
+
+def with_settings(command: Callable[..., None]) -> Callable[..., None]:
+    """Turn a command's `settings` parameter into the creation flags."""
+    flags = inspect.signature(_creation_flags).parameters
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "settings"]
+
+    @functools.wraps(command)
+    def with_flags(**values: Any) -> None:
+        given = {name: values.pop(name) for name in flags}
+        options = dict(map(_name_and_value, given.pop("option") or ()))
+        command(settings=Settings.of(**given, options=options or None), **values)
+
+    parameters = [*own, *flags.values()]
+    with_flags.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return with_flags
+
+
+def _name_and_value(text: str) -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise UplandError(f"--option {text} has no value; write NAME=VALUE")
+    try:
+        return name, json.loads(value)
+    except ValueError:
+        return name, value
+
+
+def check_output(path: Path | None, model: str | None = None) -> None:
+    """Before the work rather than after it."""
+    if path is None:
+        return
+    if path.is_dir() or not os.access(path.parent, os.W_OK):
+        raise UplandError(f"cannot write {path}; give a file in a folder that exists")
+    if model and path.exists() and Path(model).exists() and path.samefile(model):
+        raise UplandError(f"{path} is the model itself; give another file")

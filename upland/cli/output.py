@@ -1,0 +1,49 @@
+"""Printing results. Users' text stays text: no markup, control codes or formulas."""
+
+import json
+import re
+import sys
+from collections.abc import Sequence
+
+from upland.model.manifest import Receipt, Skipped
+
+CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]")
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def say(line: str) -> None:
+    print(_printable(line))
+
+
+def warn(message: str, level: str = "warning") -> None:
+    print(_printable(f"{level}: {message}"), file=sys.stderr)
+
+
+def say_json(value: object) -> None:
+    print(json.dumps(value))
+
+
+def warn_of(skipped: Sequence[Skipped], warnings: Sequence[str]) -> None:
+    for image in skipped:
+        warn(f"skipped {image.path}: {image.reason}")
+    for warning in warnings:
+        warn(warning)
+
+
+def say_receipt(receipt: Receipt, as_json: bool, done: str | None = None) -> None:
+    warn_of(receipt.skipped, receipt.warnings)
+    if as_json:
+        return say_json(receipt.model_dump(mode="json", exclude={"error"}))
+    counts = f"learned {receipt.learned} images ({receipt.duplicates} duplicates, {len(receipt.skipped)} skipped)"
+    say(f"Version {receipt.version}: {done or counts}.")
+
+
+def cell(text: str) -> str:
+    """A CSV cell that a spreadsheet will not run."""
+    return f"'{text}" if text.lstrip(" ").startswith(FORMULA_STARTS) else text
+
+
+def _printable(text: str) -> str:
+    escaped = CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+    encoding = sys.stdout.encoding or "utf-8"
+    return escaped.encode(encoding, "backslashreplace").decode(encoding)

@@ -1,0 +1,1 @@
+"""Measuring a model: scores, the incremental protocol, plots and reports."""

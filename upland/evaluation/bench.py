@@ -1,0 +1,100 @@
+"""The incremental protocol on a user's own data set, over one or more class orders."""
+
+import statistics
+from collections.abc import Sequence
+from pathlib import Path
+
+from upland.errors import UplandError
+from upland.evaluation import protocol
+from upland.evaluation.features import FeatureSet
+from upland.images import class_name, scan_split
+from upland.images.names import some
+from upland.model.manifest import Record, Skipped
+from upland.model.settings import Settings
+from upland.progress import progress
+
+
+class Bench(Record):
+    """Figures are means over the runs."""
+
+    final_accuracy: float
+    average_incremental_accuracy: float
+    forgetting: float
+    learn_seconds: float
+    """Includes `extract_seconds`."""
+    extract_seconds: float
+    settings: Settings
+    runs: list[protocol.Run]
+    skipped: list[Skipped]
+    warnings: list[str]
+
+
+def with_usual_memory(settings: Settings) -> Settings:
+    """Learners that replay get the literature's number of exemplars, unless told otherwise."""
+    if settings.memory is None and settings.new_learner().replays:
+        return settings.model_copy(update={"memory": protocol.REPLAY_EXEMPLARS})
+    return settings
+
+
+def bench(
+    path: Path,
+    settings: Settings,
+    step: int,
+    base: int | None = None,
+    orders: int = 1,
+    order_file: Path | None = None,
+) -> Bench:
+    """`path` is an .npz of features, or holds train/ and test/. Order k is drawn with seed + k."""
+    settings = with_usual_memory(settings.pinned())
+    listed = _read_order(order_file) if order_file else None
+
+    def groups(classes: Sequence[str], number: int) -> list[list[str]]:
+        if strangers := sorted(set(listed or ()) - set(classes)):
+            raise UplandError(
+                f"{order_file} names {some(strangers)}, which {path} lacks; correct it"
+            )
+        return protocol.in_groups(
+            listed or protocol.shuffled(classes, settings.seed + number), step, base
+        )
+
+    if path.suffix.lower() == ".npz":
+        data, warnings = FeatureSet.load(path), []
+    else:
+        train, test = scan_split(path)
+        first = groups(sorted({item.label or "" for item in train.items}), 0)[0]
+        data = FeatureSet.extract(train.items, test.items, settings, first)
+        warnings = train.warnings + test.warnings
+    runs = []
+    with progress("Learning", orders * len(groups(data.classes, 0))) as advance:
+        for number in range(orders):
+            learner = settings.model_copy(update={"seed": settings.seed + number}).new_learner()
+            runs.append(
+                protocol.run(learner, data, groups(data.classes, number), lambda _: advance(1))
+            )
+    return Bench(
+        final_accuracy=statistics.fmean(run.final_accuracy for run in runs),
+        average_incremental_accuracy=statistics.fmean(
+            run.average_incremental_accuracy for run in runs
+        ),
+        forgetting=statistics.fmean(run.forgetting for run in runs),
+        learn_seconds=data.extract_seconds + statistics.fmean(run.learn_seconds for run in runs),
+        extract_seconds=data.extract_seconds,
+        settings=settings,
+        runs=runs,
+        skipped=[*data.train.skipped, *data.test.skipped],
+        warnings=warnings,
+    )
+
+
+def _read_order(path: Path) -> list[str]:
+    """One class name a line."""
+    try:
+        lines = path.read_text(encoding="utf-8-sig").splitlines()
+    except (OSError, UnicodeDecodeError) as error:
+        raise UplandError(
+            f"cannot read {path} ({error}); give a UTF-8 file with one class a line"
+        ) from None
+    names = [class_name(line.strip()) for line in lines if line.strip()]
+    if not names or len(set(names)) < len(names):
+        raise UplandError(f"{path} is empty or repeats a class; name each once, one a line")
+    return names

@@ -1,0 +1,117 @@
+"""The class-incremental protocol: classes arrive in groups, and each step is tested on all so far."""
+
+import random
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import computed_field
+
+from upland.errors import UplandError
+from upland.evaluation.features import FeatureSet, Labelled
+from upland.evaluation.scoring import Evaluation, score
+from upland.learners import Learner
+from upland.model.manifest import Record
+from upland.model.prediction import Prediction
+
+REPLAY_EXEMPLARS = 2000
+"""What the literature gives a learner that replays."""
+
+
+class Step(Record):
+    classes: list[str]
+    """Those that arrived in this step."""
+    learn_seconds: float
+    evaluation: Evaluation
+
+
+class Run(Record, extra="ignore"):
+    """One learner on one order of the classes."""
+
+    steps: list[Step] = []
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def final_accuracy(self) -> float:
+        return self.steps[-1].evaluation.accuracy
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def average_incremental_accuracy(self) -> float:
+        return statistics.fmean(step.evaluation.accuracy for step in self.steps)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def learn_seconds(self) -> float:
+        return sum(step.learn_seconds for step in self.steps)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def forgetting(self) -> float:
+        """How far the earlier classes ended below their best, on average (Chaudhry et al. 2018)."""
+        *earlier, last = (step.evaluation.classes for step in self.steps)
+        drops = [
+            max(scores[name].accuracy for scores in earlier if name in scores) - last[name].accuracy
+            for name in (earlier[-1] if earlier else ())
+        ]
+        return statistics.fmean(drops or [0])
+
+    def curve(self) -> tuple[list[float], list[float]]:
+        """Accuracy in percent against the number of classes."""
+        known = np.cumsum([len(step.classes) for step in self.steps]).tolist()
+        return known, [100 * step.evaluation.accuracy for step in self.steps]
+
+
+def shuffled(classes: Sequence[str], seed: int) -> list[str]:
+    return random.Random(seed).sample(sorted(classes), len(classes))
+
+
+def in_groups(order: Sequence[str], step: int, base: int | None = None) -> list[list[str]]:
+    """`base` classes first, then `step` at a time."""
+    first = base or step
+    return [list(order[:first])] + [
+        list(order[i : i + step]) for i in range(first, len(order), step)
+    ]
+
+
+def judged(
+    test: Labelled, classes: Sequence[str], probabilities: NDArray[Any], unknown: NDArray[Any]
+) -> Evaluation:
+    rows = (
+        test.sources.tolist(),
+        probabilities.argmax(1).tolist(),
+        probabilities.max(1).tolist(),
+        unknown.tolist(),
+    )
+    predictions = [
+        Prediction(
+            path=path, label=classes[column], probability=probability, unknown=is_unknown, top=()
+        )
+        for path, column, probability, is_unknown in zip(*rows, strict=True)
+    ]
+    return score(test.labels.tolist(), predictions)
+
+
+def run(
+    learner: Learner,
+    data: FeatureSet,
+    groups: Sequence[Sequence[str]],
+    on_step: Callable[[Step], None] = lambda _: None,
+) -> Run:
+    if not len(data.test.only(groups[0]).labels):
+        raise UplandError(
+            f"the first step's classes ({groups[0][0]}, ...) have no test images; add some"
+        )
+    steps = []
+    for group in groups:
+        batch, began = data.train.only(group), time.perf_counter()
+        learner.partial_fit(batch.features, batch.labels)
+        seconds, known = time.perf_counter() - began, learner.classes_.tolist()
+        test = data.test.only(known)
+        evaluation = judged(test, known, *learner.judge(test.features))
+        steps.append(Step(classes=list(group), learn_seconds=seconds, evaluation=evaluation))
+        on_step(steps[-1])
+    return Run(steps=steps)

@@ -1,0 +1,92 @@
+"""From any learner's scores to honest probabilities, and to "unlike anything I know"."""
+
+from dataclasses import astuple, dataclass
+
+import numpy as np
+import torch
+from scipy import optimize, stats
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+PASS_RATE = 0.95
+"""The share of images of known classes that should not be called unknown."""
+
+FEW_ROWS = 40
+"""With fewer held-out rows the 5% quantile lies outside them, so a normal distribution is assumed."""
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The defaults serve until some class has two images, and so one to hold out."""
+
+    slope: float = 1
+    bend: float = 0
+    """Logits are slope x score + bend x asinh(score). Ridge scores need the second term."""
+    score_weight: float = 0
+    threshold: float = 0.3
+    """An image is unknown if closeness + score_weight x top score is below this."""
+
+    def blend(self, other: "Calibration", share: float) -> "Calibration":
+        pairs = zip(astuple(self), astuple(other), strict=True)
+        return Calibration(*(mine + share * (theirs - mine) for mine, theirs in pairs))
+
+
+class Judge(nn.Module):
+    """From features to probabilities [n, classes] and whether each image is unknown [n]."""
+
+    def __init__(self, scorer: nn.Module, centres: Tensor, calibration: Calibration) -> None:
+        super().__init__()
+        self.scorer, self.calibration = scorer, calibration
+        self.centres = nn.Buffer(normalize(centres))
+        self.eval()
+
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        fit, scores = self.calibration, self.scorer(features)
+        closeness = (normalize(features) @ self.centres.T).amax(1)
+        unknown = closeness + fit.score_weight * scores.amax(1) < fit.threshold
+        return (fit.slope * scores + fit.bend * scores.asinh()).softmax(1), unknown
+
+
+def closeness(features: Tensor, columns: Tensor, centres: Tensor) -> Tensor:
+    """Each learned row's cosine to the nearest class centre, with the row left out of its own."""
+    unit = normalize(features)
+    cosines = unit @ normalize(centres).T
+    cosines[torch.arange(len(unit)), columns] = (unit * normalize(centres[columns] - unit)).sum(1)
+    return cosines.amax(1)
+
+
+def fit_probabilities(scores: Tensor, columns: Tensor) -> tuple[float, float]:
+    """The slope and bend under which the top probability best foretells a right answer."""
+    right = (scores.argmax(1) == columns).double().numpy()
+    # One imagined answer of each kind, or a few rows that are all right would promise certainty.
+    right = (right * len(right) + 1) / (len(right) + 2)
+    below_top = torch.stack([s - s.amax(1, keepdim=True) for s in (scores, scores.asinh())], -1)
+
+    def loss(logs: np.typing.NDArray[np.float64]) -> float:
+        total = (below_top @ torch.from_numpy(logs).float().exp()).exp_().sum(1, dtype=torch.double)
+        top = (1 / total).clamp(1e-6, 1 - 1e-6).numpy()
+        return float(-np.mean(right * np.log(top) + (1 - right) * np.log1p(-top)))
+
+    simplex = [[0, -1], [-1, 1], [-2, -2]]
+    found = optimize.minimize(
+        loss,
+        np.zeros(2),
+        method="Nelder-Mead",
+        bounds=[(-5, 4)] * 2,
+        options={"initial_simplex": simplex, "xatol": 0.05, "fatol": 1e-4},
+    )
+    slope, bend = np.exp(found.x).tolist()
+    return slope, bend
+
+
+def fit_unknown(near: Tensor, top: Tensor) -> tuple[float, float]:
+    """The score weight and threshold that `PASS_RATE` of these held-out rows would pass."""
+    rows = len(near)
+    if rows < FEW_ROWS:
+        # A few photos from one sitting can be nearly equal; later ones will differ more.
+        spread = max(float(near.std()), 0.05) * (1 + 1 / rows) ** 0.5
+        return 0, float(near.mean()) - float(stats.t.ppf(PASS_RATE, max(rows - 1, 3))) * spread
+    weight = 0.5 * float(near.std() / top.std()) if top.std() > 1e-6 else 0
+    return weight, float(
+        np.quantile((near + weight * top).numpy(), 1 - PASS_RATE, method="weibull")
+    )

@@ -1,0 +1,1 @@
+"""The private Redis and Ray that `upland up` runs, and the HTTP server."""

@@ -1,0 +1,1 @@
+"""The queue: batches go in at one end, and are learned exactly once at the other."""
