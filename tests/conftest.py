@@ -1,8 +1,15 @@
+import contextlib
 import os
+import shutil
+import uuid
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from tests.making import eventually, picture
+from upland.service import processes, programs
+from upland.service.folder import Folder
 
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -17,3 +24,83 @@ def data():
     if folder and os.environ.get("CI"):
         pytest.fail(f"UPLAND_TEST_DATA={folder} is not a folder")
     pytest.skip("set UPLAND_TEST_DATA to the folder of real data sets")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Tests neither read nor fill the user's feature cache, and ignore the user's model."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("UPLAND_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("UPLAND_MODEL", raising=False)
+        yield
+
+
+@pytest.fixture(scope="session")
+def tiny_backbone(tmp_path_factory):
+    """The path of a very small vision transformer with random weights."""
+    import safetensors.torch
+    import timm
+    import torch
+
+    path = tmp_path_factory.mktemp("weights") / "test_vit.r160_in1k.safetensors"
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        safetensors.torch.save_file(timm.create_model(path.stem).state_dict(), path)
+    return str(path)
+
+
+@pytest.fixture(scope="session")
+def tiny(tiny_backbone):
+    """Settings for a model that learns in milliseconds and tells `photos` apart by colour."""
+    return {"backbone": tiny_backbone, "size": 32, "options": {"width": 256}}
+
+
+@pytest.fixture
+def photos(tmp_path):
+    """photos("first", red=3, blue=5) writes that folder of class folders and returns its path."""
+
+    def write(folder, **counts):
+        for colour, count in counts.items():
+            (tmp_path / folder / colour).mkdir(parents=True, exist_ok=True)
+            for number in range(count):
+                image = picture(colour, f"{folder}/{number}")
+                image.save(tmp_path / folder / colour / f"{number}.png")
+        return tmp_path / folder
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def redis_server(tmp_path_factory):
+    """A real Redis, started as `upland up` starts it. Gives its URL."""
+    folder = Folder.at(tmp_path_factory.mktemp("redis"))
+    folder.prepare()
+    process = processes.start(folder, "redis", programs.redis(folder))
+    eventually(lambda: (folder.sockets / "redis.sock").exists())
+    yield folder.private_model.server
+    process.kill()
+    process.wait()
+    shutil.rmtree(folder.sockets)
+
+
+@pytest.fixture
+def redis_url(redis_server):
+    """The URL of a model that does not exist yet."""
+    return f"{redis_server}?model={uuid.uuid4().hex}"
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def location(request, tmp_path):
+    """A place for a new model, in each kind of store."""
+    if request.param == "redis":
+        return request.getfixturevalue("redis_url")
+    return str(tmp_path / "model.upland")
+
+
+@pytest.fixture
+def serve():
+    """serve(url) runs the queue's real consumer on a thread, in place of Ray's actors."""
+    from tests.threaded import serving
+
+    with contextlib.ExitStack() as consumers:
+        yield lambda url, **arguments: consumers.enter_context(serving(url, **arguments))

@@ -1,0 +1,22 @@
+"""Small inputs, and patience."""
+
+import time
+import zlib
+
+import numpy as np
+from PIL import Image, ImageColor
+
+
+def picture(colour, seed):
+    """A noisy square of a named colour. Different seeds give different pictures."""
+    noise = np.random.default_rng(zlib.crc32(f"{colour}/{seed}".encode())).normal(0, 20, (24, 24, 3))
+    return Image.fromarray((ImageColor.getrgb(colour) + noise).clip(0, 255).astype(np.uint8))
+
+
+def eventually(look, seconds=60):
+    """Wait until `look` gives something true, and return that."""
+    deadline = time.monotonic() + seconds
+    while not (found := look()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return found
