@@ -3,7 +3,7 @@
 import contextlib
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Future
 from typing import Any
 
@@ -43,9 +43,14 @@ class ExtractorPool:
     def extract(self, chunk: Header) -> "Future[Extracted | None]":
         return self._call("extract_queued", chunk)
 
-    def extract_directly(self, chunk: Chunk, total: int) -> "Future[Extracted]":
-        """Features of images that are not to be learned."""
-        return self._call("extract", chunk, total)
+    def extract_all(self, chunks: Iterable[Chunk], total: int) -> list[Extracted]:
+        """Features of images that are not to be learned, out of `total` in all."""
+        calls: list[Future[Extracted]] = []
+        for chunk in chunks:
+            while not self.has_room():
+                time.sleep(0.01)
+            calls.append(self._call("extract", chunk, total))
+        return [call.result() for call in calls]
 
     def settle(self, sample: Sequence[Header]) -> "Future[None]":
         return self._call("settle", sample)

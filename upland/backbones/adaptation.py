@@ -17,7 +17,7 @@ from upland.backbones.spec import BackboneSpec
 log = logging.getLogger(__name__)
 
 BATCH_IMAGES = 8
-LEARNING_RATE = 5e-4
+LEARNING_RATE = 1.5e-3
 HELD_OUT_IMAGES = 64
 MIN_GAIN = 0.05
 """The share of the held-out distance to the teacher that adapting has to close."""
@@ -28,20 +28,19 @@ def adapt(
 ) -> dict[str, Tensor]:
     """Weights that bring `spec`'s features closer to `targets`; none if held-out images say no."""
     device, student = hardware.device(), Network(spec)
-    half = hardware.float_precision() != "float32" and (
-        device.type == "cpu" or torch.cuda.is_bf16_supported(including_emulation=False)
-    )
     student.to(device)
     trained = {}
     for name, weight in student.named_parameters():
         if ".blocks." not in name or weight.ndim == 1:
             trained[name] = weight.requires_grad_()
-        elif half:  # Or autocast would convert the frozen matrices again in every pass.
+        elif (
+            hardware.trains_in_bfloat16()
+        ):  # Or autocast would convert the frozen matrices again in every pass.
             weight.data = weight.data.bfloat16()
     targets = targets.to(device)
 
     def distance(rows: Tensor) -> Tensor:
-        with torch.autocast(device.type, torch.bfloat16, enabled=half):
+        with hardware.mixed_precision():
             features = student(stack([images[row] for row in rows.tolist()], spec, device))
         return 1 - torch.cosine_similarity(features.float(), targets[rows]).mean()
 
@@ -53,10 +52,14 @@ def adapt(
         for _ in range(epochs)
         for rows in training[torch.randperm(len(training), generator=generator)].split(BATCH_IMAGES)
     ]
-    optimiser = torch.optim.Adam(trained.values(), fused=True)
+    # The tensors differ in scale a thousandfold, so each gets a rate in proportion to its own.
+    rates = [
+        LEARNING_RATE * float(weight.detach().square().mean().sqrt()) for weight in trained.values()
+    ]
+    optimiser = torch.optim.Adam([{"params": [weight]} for weight in trained.values()], fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimiser,
-        LEARNING_RATE,
+        rates,
         len(batches),
         pct_start=0.1,
         anneal_strategy="linear",

@@ -50,9 +50,7 @@ class Backbone:
 
     def precision(self, *, bulk: bool) -> Precision:
         """The cheapest precision here. Only `bulk` work repays compiling."""
-        return (
-            "int8" if bulk and self._ranges and hardware.has_int8() else hardware.float_precision()
-        )
+        return "compiled" if bulk and hardware.compiles() else hardware.float_precision()
 
     @torch.no_grad()
     def extract(self, images: Sequence[Pixels], precision: Precision) -> Tensor:
@@ -93,14 +91,14 @@ class Backbone:
         except Exception as error:  # Some networks use an operation that a precision lacks.
             trouble = f"fails with {type(error).__name__}"
         if trouble:
-            dearer = hardware.float_precision() if precision == "int8" else "float32"
+            dearer = hardware.float_precision() if precision == "compiled" else "float32"
             log.warning("%s in %s: %s. Using %s.", self.spec, precision, trouble, dearer)
             forward = self._guarded(dearer, probe)
         return self._forwards.setdefault(precision, forward)
 
     def _build(self, precision: Precision) -> Callable[[Tensor], Tensor]:
         network = self.network()
-        if precision == "int8":
+        if precision == "compiled":
             return compile_int8(network, self._ranges, self.spec.size)
         dtype = getattr(torch, precision)
         network.to(self._device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -8,7 +8,8 @@ from typing import Literal
 
 import torch
 
-Precision = Literal["float32", "float16", "bfloat16", "int8"]
+Precision = Literal["float32", "float16", "bfloat16", "compiled"]
+"""`compiled` is a graph for this CPU: int8 in the layers that allow it, and floats in the rest."""
 
 FLOAT32_VARIABLE = "UPLAND_FLOAT32"
 """Set to 1 to use no cheaper arithmetic at all."""
@@ -34,11 +35,24 @@ def float_precision() -> Precision:
     return "bfloat16" if _cpu_flags() & {"avx512_bf16", "amx_bf16"} else "float32"
 
 
-def has_int8() -> bool:
-    """Without VNNI, x86 sums int8 products in 16 bits: little faster, and they can overflow."""
+def compiles() -> bool:
+    """Compiling pays with VNNI. Without, x86 sums int8 products in 16 bits: slow, and unsafe."""
     return (
         os.environ.get(FLOAT32_VARIABLE) != "1"
         and not torch.cuda.is_available()
         and bool(_cpu_flags() & {"avx512_vnni", "avx_vnni", "amx_int8"})
         and importlib.util.find_spec("openvino") is not None
     )
+
+
+def trains_in_bfloat16() -> bool:
+    if torch.cuda.is_available():
+        return float_precision() != "float32" and torch.cuda.is_bf16_supported(
+            including_emulation=False
+        )
+    return float_precision() == "bfloat16"
+
+
+def mixed_precision() -> torch.autocast:
+    """For training: bfloat16 where there are units for it, since float16 needs its loss scaled."""
+    return torch.autocast(device().type, torch.bfloat16, enabled=trains_in_bfloat16())

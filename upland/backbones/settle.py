@@ -26,11 +26,12 @@ def plan(
 ) -> tuple[BackboneSpec, presets.Distillation | None]:
     """The backbone for a first batch of so many images of this size, and how to adapt it."""
     if choice.backbone:
-        return describe(choice.backbone, choice.size, choice.pooling), None
+        return describe(choice), None
     recipes = presets.THUMBNAILS if longer_side <= presets.THUMBNAIL_PIXELS else presets.PHOTOS
     recipe = recipes[choice.preset or "balanced"]
     repays = images >= presets.MIN_IMAGES_TO_ADAPT
-    return describe(recipe.backbone, recipe.size, "tokens"), recipe.distillation if repays else None
+    chosen = BackboneChoice(backbone=recipe.backbone, size=recipe.size, pooling="tokens")
+    return describe(chosen), recipe.distillation if repays else None
 
 
 def images_needed(spec: BackboneSpec, distillation: presets.Distillation | None) -> int:
@@ -45,18 +46,18 @@ def settle(
     if distillation and len(sample) >= distillation.images // 2:
         student = spec.model_copy(update={"size": distillation.size})
         log.info("Adapting %s to %d px on %d images.", spec, student.size, len(sample))
-        teacher = Backbone(*_tuned(spec, {}, sample))
+        teacher = Backbone(*tuned(spec, {}, sample))
         targets = teacher.extract(sample, teacher.precision(bulk=True))
         del teacher
         spec, adapted = student, adapt(student, sample, targets, distillation.epochs)
-    return _tuned(spec, adapted, sample)
+    return tuned(spec, adapted, sample)
 
 
 def _calibration_images(spec: BackboneSpec) -> int:
     return min(32, max(2, CALIBRATION_PIXELS // spec.size**2))
 
 
-def _tuned(
+def tuned(
     spec: BackboneSpec, adapted: Mapping[str, Tensor], sample: Sequence[Pixels]
 ) -> tuple[BackboneSpec, bytes]:
     """Every machine calibrates, so that the model is quick on whichever it moves to."""

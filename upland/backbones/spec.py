@@ -9,6 +9,8 @@ Preset = Literal["fast", "balanced", "best"]
 Pooling = Literal["own", "tokens", "map"]
 """The network's own pooled output; class token and mean patch token; the whole last feature map."""
 
+Interpolation = Literal["bilinear", "bicubic"]
+
 MAX_SIZE_PIXELS = 1024
 
 
@@ -21,12 +23,13 @@ class BackboneChoice(BaseModel):
     backbone: str | None = None
     size: int | None = Field(None, ge=8, le=MAX_SIZE_PIXELS)
     pooling: Pooling | None = None
+    interpolation: Interpolation | None = None
 
     @model_validator(mode="after")
     def _is_one_or_the_other(self) -> Self:
         if self.backbone and self.preset:
             raise ValueError("give a preset or a backbone, not both")
-        if not self.backbone and (self.size or self.pooling):
+        if not self.backbone and (self.size or self.pooling or self.interpolation):
             raise ValueError("a preset fixes its own size and pooling; name a backbone instead")
         return self
 
@@ -43,7 +46,7 @@ class BackboneSpec(BaseModel):
     """SHA-256 of the weights file."""
     size: int = Field(ge=8, le=MAX_SIZE_PIXELS)
     pooling: Pooling
-    interpolation: Literal["bilinear", "bicubic"]
+    interpolation: Interpolation
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
     adapted: bool = False

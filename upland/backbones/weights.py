@@ -9,16 +9,15 @@ from pathlib import Path
 import timm
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-from upland.backbones.spec import BackboneSpec, Pooling
+from upland.backbones.spec import BackboneChoice, BackboneSpec
 from upland.errors import UplandError
 
 FOLDER_VARIABLE = "UPLAND_WEIGHTS"
 
 
-def describe(
-    backbone: str, size: int | None = None, pooling: Pooling | None = None
-) -> BackboneSpec:
+def describe(choice: BackboneChoice) -> BackboneSpec:
     """The spec of a timm model, given by name or as a weights file, with its own preprocessing."""
+    backbone = choice.backbone or ""
     path = Path(backbone).expanduser()
     if path.is_dir() and not timm.is_model(backbone):
         path /= "model.safetensors"
@@ -29,9 +28,10 @@ def describe(
         name=name,
         file=str(file) if file else None,
         weights=_digest(file or _find(name)),
-        size=size or config.input_size[-1],
-        pooling=pooling or "own",
-        interpolation="bilinear" if config.interpolation == "bilinear" else "bicubic",
+        size=choice.size or config.input_size[-1],
+        pooling=choice.pooling or "own",
+        interpolation=choice.interpolation
+        or ("bilinear" if config.interpolation == "bilinear" else "bicubic"),
         mean=config.mean,
         std=config.std,
     )

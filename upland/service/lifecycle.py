@@ -41,7 +41,7 @@ def up(
         raise UplandError(
             f"{model} is a file, and a service needs Redis; leave --model out, then `upland copy`"
         )
-    if ray and not model:
+    if ray and settings and not model:
         raise UplandError("a cluster's nodes cannot reach a private Redis; give --model URL too")
     if not model:
         programs.redis_server()
@@ -89,7 +89,7 @@ def down(folder: Folder) -> bool:
     with _alone(folder):
         was_running = bool(processes.running(folder))
         processes.end(folder, "supervisor")
-        if not plan.private_ray:
+        if plan.serve_model and not plan.private_ray:
             _withdraw(folder, plan)
         _stop(folder, plan)
     return was_running

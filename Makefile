@@ -1,0 +1,42 @@
+# `make demo` and `make test` each set up all that they need.
+
+PYTHON ?= $(firstword $(shell for p in python3 python3.14 python3.13 python3.12 python3.11; do \
+	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$p; done))
+BIN := .venv/bin
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+APT := $(shell command -v apt-get)
+APT_INSTALL = $(SUDO) apt-get update -qq && \
+	$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends
+
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+.PHONY: demo test lint install redis fashion-mnist
+
+demo: install fashion-mnist
+	$(BIN)/python jobs/demo.py
+
+test: install fashion-mnist
+	$(BIN)/pytest
+
+lint: .venv/installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: .venv/installed redis
+
+.venv/installed: pyproject.toml
+	@test -n "$(PYTHON)" || { echo "Upland needs Python 3.11 or newer." >&2; exit 2; }
+	$(PYTHON) -m venv .venv $(if $(APT),|| { $(APT_INSTALL) python3-venv && $(PYTHON) -m venv .venv; })
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@
+
+redis: .venv/installed
+	@command -v redis-server >/dev/null || command -v valkey-server >/dev/null || \
+	{ $(if $(APT),$(APT_INSTALL) redis-server,brew install redis); } || \
+	$(BIN)/python -c 'from upland.service.programs import redis_server; redis_server()'
+
+# Without apt or the right to use it, the demo downloads the data itself.
+fashion-mnist:
+	@test -d /usr/share/datasets/fashion-mnist $(if $(APT),|| { $(APT_INSTALL) dataset-fashion-mnist; }) || true
