@@ -16,8 +16,8 @@ import torch
 from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import Tensor
-from upland.evaluation.plots import plot_curves
 
+from upland.evaluation.plots import plot_curves
 from upland.images.datasets import FASHION_CLASSES, fashion_mnist, mnist
 from upland.learners.exemplars import Rows
 from upland.learners.ias import Ias
@@ -49,8 +49,10 @@ def run(
     method: str, args: argparse.Namespace, train: list[Tensor], test: list[Tensor], ias: Steps
 ) -> Steps:
     """One method's steps. `ias` has the architectures that `scratch` copies."""
-    options = Ias.PAPER if args.paper else {}
-    baseline = options | {"search": False, "hidden": (256, 256)}
+    options: dict[str, Any] = Ias.PAPER if args.paper else {}
+    if args.max_parameters:
+        options = options | {"max_parameters": args.max_parameters}
+    baseline: dict[str, Any] = options | {"search": False, "hidden": (256, 256)}
     learner, checkpoint = (
         Ias(**(options if method == "ias" else baseline)),
         args.out / f"{method}.safetensors",
@@ -118,6 +120,7 @@ def main() -> None:
     parser.add_argument("--fashion-data", type=Path, help="the same for Fashion-MNIST")
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
     parser.add_argument("--sample", type=int, help="training images a class; all if left out")
+    parser.add_argument("--max-parameters", type=int, help="leave out larger candidates")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--out", type=Path, default=Path("results"), help="gets a folder a run")
     args = parser.parse_args()
@@ -127,6 +130,7 @@ def main() -> None:
         parser.error(f"--sample {args.sample} leaves nothing to learn; give 1 or more")
     # Whatever changes the result is in the folder's name, so only the same run is ever resumed.
     setting = "paper" if args.paper else "default"
+    setting += f"-max{args.max_parameters}" if args.max_parameters else ""
     args.out /= f"ias-{args.experiment}-{setting}-{args.sample or 'all'}-seed{args.seed}"
     args.out.mkdir(parents=True, exist_ok=True)
 

@@ -19,7 +19,7 @@ NOTE_EVERY = 4
 
 
 class IasOptions(SearchOptions):
-    hidden: tuple[PositiveInt, ...] = Field((32,), min_length=1)
+    hidden: tuple[PositiveInt, ...] = Field((64,), min_length=1)
     """The widths of the hidden layers to begin with."""
 
     search_first: bool = True
@@ -28,11 +28,14 @@ class IasOptions(SearchOptions):
     batch_size: int = Field(128, ge=1)
     """Rows in a batch."""
 
-    learning_rate: float = Field(1e-3, gt=0)
+    learning_rate: float = Field(2e-3, gt=0)
     """RMSprop's."""
 
+    weight_decay: float = Field(0.3, ge=0)
+    """The share of each weight lost in a batch, over the learning rate."""
+
     dropout: float = Field(0.0, ge=0, lt=1)
-    """After every hidden layer but the first."""
+    """After every hidden layer but the first. The authors' code has 0.5; their paper has none."""
 
     patience: int = Field(3, ge=1)
     """Training stops after this many epochs without a lower validation loss."""
@@ -51,6 +54,9 @@ class IasOptions(SearchOptions):
 
     drop_after: int | None = Field(2, ge=1)
     """A candidate that is not ahead of the incumbent after this many epochs drops out."""
+
+    control: bool = True
+    """Train the incumbent for as long as the candidates before they are compared."""
 
     output_deviation: float | None = Field(None, gt=0)
     """The standard deviation of a new output's weights. None scales them to the existing ones."""
@@ -86,6 +92,7 @@ class Course:
             network,
             "rmsprop",
             options.learning_rate,
+            decay=options.weight_decay,
             dropout=options.dropout,
             generator=self._generator,
         )
@@ -112,6 +119,14 @@ class Course:
             rate = self._options.learning_rate
             raise ValueError(f"training diverged at learning_rate={rate}; lower it")
         return network
+
+    def compete(self, network: Network, bar: float = -math.inf) -> Outcome | None:
+        """A candidate's training. None if it drops out for not passing the score `bar`."""
+        epochs = islice(self.epochs(network), self._options.candidate_epochs)
+        for epoch, network in enumerate(epochs, 1):
+            if epoch == self._options.drop_after and self.judge(network).merits.sum() <= bar:
+                return None
+        return self.judge(network)
 
     def judge(self, network: Network) -> Outcome:
         """The score is the mean per-class validation accuracy, less one."""
@@ -142,10 +157,4 @@ class Course:
 @one_thread()
 def train_candidate(trial: Trial[IasOptions], data: Arrays) -> Outcome | None:
     """Train one candidate, wherever `run_candidates` puts it."""
-    options, network = trial.options, trial.network
-    course = Course(data, options, seeded(trial.seed))
-    epochs = islice(course.epochs(network), options.candidate_epochs)
-    for epoch, network in enumerate(epochs, 1):
-        if epoch == options.drop_after and course.judge(network).merits.sum() <= trial.bar:
-            return None
-    return course.judge(network)
+    return Course(data, trial.options, seeded(trial.seed)).compete(trial.network, trial.bar)

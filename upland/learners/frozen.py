@@ -148,6 +148,7 @@ class FrozenHeads(Learner):
         if self.anchored:
             scores = examples.through(HeadScores(heads, thresholds[: len(self.thresholds)]))
             earlier = anchors(scores, covered)
+        network: Network
         if len(columns) == 1:
             # A lone class has nothing to be told from; a logit of 0 is what later sigmoids assume.
             heads, network = [], (Layer(torch.zeros(1, examples.width), torch.zeros(1)),)

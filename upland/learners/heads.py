@@ -38,6 +38,12 @@ class HeadOptions(LearnerOptions):
     noise: float = Field(0.0, ge=0)
     """The deviation of noise added to training values once scaled; less on narrow features."""
 
+    handicap: float = Field(0.0, ge=0)
+    """An anchored head must get a row of a class of n right by this over the root of n, in logits.
+
+    New images of a class lie further from a few rows than from many, so it needs more room.
+    """
+
     anneal: bool = True
     """Lower the learning rate linearly to zero."""
 
@@ -154,12 +160,15 @@ def train_head(
             (targets, torch.zeros_like(targets)) if own == 1 else (targets[:, 1:], None)
         )
     descent = Descent(network, "sgd", 0, momentum=options.momentum, decay=options.weight_decay)
+    _, kinds, counts = lesson.classes.unique(return_inverse=True, return_counts=True)
+    handicaps = options.handicap * counts.rsqrt()[kinds, None]
     for iteration in range(iterations):
         positions = batches.draw()
         if lesson.anchors is not None:
             offsets = pad(lesson.anchors[positions], (0, own + 1 - lesson.anchors.shape[1]))
             # Allowing for class 0's share here leaves outputs that hold for equally likely classes.
             offsets[:, 0] += math.log(share)
+            offsets -= handicaps[positions] * targets
         descent.rate = _rate(options, iteration, iterations)
         features = lesson.take(positions)
         if options.noise:

@@ -36,6 +36,9 @@ class HilandOptions(HeadOptions):
     anchor: bool = True
     """In variant II, take class 0's logit from the earlier heads, so that all share one scale."""
 
+    handicap: float = Field(8.0, ge=0)
+    """See `HeadOptions`. With no tuned thresholds, nothing else speaks up for small classes."""
+
     standardise: bool = True
     """Train on centred and scaled features. The finished head takes them as they are."""
 
@@ -140,8 +143,8 @@ class Hierarchy(nn.Module):
         self.register_buffer("thresholds", thresholds[self.local.columns])
 
     def forward(self, features: Tensor) -> Tensor:
-        probabilities = self.local(features)
+        probabilities: Tensor = self.local(features)
         chosen = self.local.places == decide(probabilities, self.thresholds)[:, None]
-        scores = probabilities[:, self.local.places].clamp(min=1e-30).log()
+        scores = probabilities[:, self.local.places].clamp(min=1e-6).log()
         rival = scores.masked_fill(chosen, -100.0).amax(1, keepdim=True)
         return scores.where(~chosen, scores.maximum(rival + LEAD))

@@ -50,11 +50,12 @@ class Ias(Learner):
         "max_parameters": None,
         "batch_size": 32,
         "learning_rate": 1e-4,
-        "dropout": 0.5,
+        "weight_decay": 0.0,
         "patience": 20,
         "tolerance": 0.0,
         "candidate_epochs": 20,
         "drop_after": None,
+        "control": False,
         "output_deviation": 0.35,
         "balanced": False,
         "average": False,
@@ -130,6 +131,11 @@ class Ias(Learner):
         network = course.stop_early(network)
         if grow and options.search:
             incumbent, run = course.judge(network), context.run_candidates
+            if options.control:
+                # Accuracy goes on rising after the loss has turned, so candidates would win merely
+                # by having trained for longer.
+                control = course.compete(network)
+                incumbent = control if control and control.beats(incumbent, 0) else incumbent
             network = search(network, incumbent, train_candidate, data, options, generator, run)
             network = course.stop_early(network, may_stay=True)
         self.network = scaling.fold(network)
