@@ -9,7 +9,8 @@ from PIL import Image, ImageColor
 
 def picture(colour, seed):
     """A noisy square of a named colour. Different seeds give different pictures."""
-    noise = np.random.default_rng(zlib.crc32(f"{colour}/{seed}".encode())).normal(0, 20, (24, 24, 3))
+    random = np.random.default_rng(zlib.crc32(f"{colour}/{seed}".encode()))
+    noise = random.normal(0, 20, (24, 24, 3))
     return Image.fromarray((ImageColor.getrgb(colour) + noise).clip(0, 255).astype(np.uint8))
 
 

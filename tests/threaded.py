@@ -20,6 +20,9 @@ class ThreadedExtractors:
     def has_room(self):
         return True
 
+    def follow(self, backlog):
+        pass
+
     def extract(self, chunk):
         return self.threads.submit(self.extractor.extract_queued, self.url, chunk)
 

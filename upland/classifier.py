@@ -4,26 +4,21 @@ Methods import what they need, so that `status` and `publish` never load torch, 
 file never loads redis-py.
 """
 
-import contextlib
 import functools
-import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from upland.errors import UplandError
+from upland.given import Images, Labels, labelled, references, unlabelled
 from upland.images import (
-    ImageLike,
     Listing,
-    Unreadable,
-    from_memory,
-    scan,
-    scan_labelled,
+    class_name,
 )
-from upland.images.scanner import absolute
-from upland.model.chunks import chunked, image_digest, new_batch_id
-from upland.model.commands import Command, Forget, ImageRef, Prune, Relabel, Rename, Undo
+from upland.model.chunks import chunked, new_batch_id
+from upland.model.commands import Command, Forget, Prune, Relabel, Rename, Undo
 from upland.model.history import History
 from upland.model.manifest import Receipt, Skipped
 from upland.model.prediction import Prediction
@@ -38,9 +33,6 @@ if TYPE_CHECKING:
     from upland.model.predictor import Predictor
     from upland.model.writer import Writer
     from upland.streaming.publisher import Publisher
-
-Images = ImageLike | Sequence[ImageLike] | Listing
-"""Files, folders, archives or CSV lists; PIL images, arrays or encoded bytes."""
 
 
 class Classifier:
@@ -66,9 +58,9 @@ class Classifier:
         self.history = History(open_store(model), settings)
         self._in_redis, self._writing = is_redis(model), threading.Lock()
 
-    def learn(self, images: Images, labels: str | Sequence[Any] | None = None) -> Receipt:
+    def learn(self, images: Images, labels: Labels = None) -> Receipt:
         """Learn one batch. Without `labels`, each image's class is its folder's name."""
-        listing = _listed(images, labels, labelled=True)
+        listing = labelled(images, labels)
         if publisher := self._served():
             return publisher.wait(publisher.publish(listing.items, listing.warnings))
         from upland.model.embedded import learn
@@ -76,9 +68,9 @@ class Classifier:
         with self._writing:
             return learn(listing, self._writer, self.predictor)
 
-    def publish(self, images: Images, labels: str | Sequence[Any] | None = None) -> str:
+    def publish(self, images: Images, labels: Labels = None) -> str:
         """Queue a batch for a model in Redis, and return its id without waiting for the step."""
-        publisher, listing = self.publisher, _listed(images, labels, labelled=True)
+        publisher, listing = self.publisher, labelled(images, labels)
         return publisher.publish(listing.items, listing.warnings)
 
     def predict(self, images: Images, top: int = 1) -> list[Prediction]:
@@ -94,19 +86,17 @@ class Classifier:
         """Like `predict`, but one at a time, and going on past unreadable images."""
         if top < 1:
             raise UplandError(f"top={top} asks for no class; give 1 or more")
-        items = _listed(images, None, labelled=False).items
+        items = unlabelled(images).items
         with progress("Predicting", len(items)) as advance:
             for answer in self.predictor.predict(chunked(items), top):
                 advance(1)
                 yield answer
 
-    def evaluate(self, images: Images, labels: str | Sequence[Any] | None = None) -> "Evaluation":
+    def evaluate(self, images: Images, labels: Labels = None) -> "Evaluation":
         """Score the model on labelled images."""
         from upland.evaluation.scoring import evaluate, of_known_classes
 
-        listing = of_known_classes(
-            _listed(images, labels, labelled=True), self.predictor.snapshot().classes
-        )
+        listing = of_known_classes(labelled(images, labels), self.predictor.snapshot().classes)
         return evaluate(listing, self.answers(listing))
 
     def diagnose(self) -> "Diagnosis":
@@ -129,7 +119,7 @@ class Classifier:
     def forget(self, label: str | None = None, images: Images | None = None) -> Receipt:
         """Forget a class; or some images, of that class or of any."""
         return self.correct(
-            Forget(label=label, images=() if images is None else _references(images))
+            Forget(label=label, images=() if images is None else references(images)[0])
         )
 
     def rename(self, old: str, new: str) -> Receipt:
@@ -138,19 +128,15 @@ class Classifier:
 
     def relabel(self, images: Images, label: str) -> Receipt:
         """Move learned images to another class, which may be new."""
-        references = _references(images)
-        receipt = self.correct(Relabel(images=references, label=label))
-        if (
-            receipt.learned < len(references)
-            and self.history.read().current.settings.memory is not None
-        ):
-            # A bounded memory has let their features go, so the images are extracted again.
-            with contextlib.suppress(UplandError):
-                again = self.learn(images, label)
-                return receipt.model_copy(
-                    update={"version": again.version, "learned": receipt.learned + again.learned}
-                )
-        return receipt
+        wanted, present = references(images)
+        receipt = self.correct(Relabel(images=wanted, label=label))
+        is_bounded = self.history.read().current.settings.memory is not None
+        if not (is_bounded and receipt.learned < len(wanted) and present.items):
+            return receipt
+        # The memory has let their features go, so the images are extracted again.
+        again = self.learn(Listing([replace(i, label=class_name(label)) for i in present.items]))
+        learned = receipt.learned + again.learned
+        return receipt.model_copy(update={"version": again.version, "learned": learned})
 
     def undo(self) -> Receipt:
         """Return to the state before the last change, as a new version."""
@@ -216,48 +202,3 @@ class Classifier:
         """A model that has a coordinator is written by that alone."""
         exists = self._in_redis and self.history.read().head is not None
         return self.publisher if exists and self.publisher.queue.is_served() else None
-
-
-def _paths(images: Images) -> list[str | os.PathLike[str]] | None:
-    """The paths, if that is all that `images` holds."""
-    given = list(images) if isinstance(images, list | tuple) else [images]
-    paths = [image for image in given if isinstance(image, str | os.PathLike)]
-    return paths if len(paths) == len(given) else None
-
-
-def _listed(images: Images, labels: str | Sequence[Any] | None, *, labelled: bool) -> Listing:
-    if isinstance(images, Listing):
-        return images
-    if isinstance(images, Iterator):
-        images = list(images)
-    paths = _paths(images)
-    if paths and not labelled:
-        return scan(paths)
-    if paths and (labels is None or isinstance(labels, str)):
-        return scan_labelled(paths, labels)
-    if labelled and labels is None:
-        raise UplandError("the images have no labels; give one for all, or one for each")
-    return Listing(from_memory(images, labels))
-
-
-def _references(images: Images) -> tuple[ImageRef, ...]:
-    """A file that is gone is known by its path."""
-    images = list(images) if isinstance(images, Iterator) else images
-    paths = _paths(images)
-    # A path that leads through a file names something in an archive.
-    gone = [
-        p
-        for p in map(absolute, paths or ())
-        if not p.exists() and not any(map(Path.is_file, p.parents))
-    ]
-    present = images if paths is None else [path for path in paths if absolute(path) not in gone]
-    items = _listed(present, None, labelled=False).items if paths is None or present else []
-    references = [ImageRef(source=str(path)) for path in gone]
-    for item in items:
-        try:
-            references.append(ImageRef(source=item.source, digest=image_digest(item.read()).hex()))
-        except Unreadable:
-            references.append(ImageRef(source=item.source))
-    if not references:
-        raise UplandError("the list of images is empty; give at least one")
-    return tuple(references)

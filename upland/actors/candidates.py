@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import ray
 from ray.exceptions import RayError
@@ -26,7 +27,7 @@ def run_on_ray(
     """All tasks read one copy of `data` in the object store. A killed task is run again."""
     shared = ray.put(dict(data))
     gpus = CANDIDATE_GPUS if ray.cluster_resources().get("GPU") else 0
-    task = train_candidate.options(num_gpus=gpus, **with_threads(1))
+    task: Any = train_candidate.options(num_gpus=gpus, **with_threads(1))
     outcomes: list[Outcome | None] = []
     for call in [task.remote(train, candidate, shared) for candidate in candidates]:
         try:

@@ -23,6 +23,7 @@ class Coordinator:
     def __init__(self, url: str) -> None:
         # Here, so that starting or stopping a coordinator does not import torch.
         from upland.actors.candidates import run_on_ray
+        from upland.actors.metrics import export_forever
         from upland.actors.pool import ExtractorPool
         from upland.model.history import History
         from upland.model.writer import Writer
@@ -32,10 +33,10 @@ class Coordinator:
         store = RedisStore(url)
         pool = ExtractorPool(store.address)
         pool.warm()
-        consumer = Consumer(
-            Queue(store), Writer(History(store), run_on_ray, pool.clear_caches), pool
-        )
+        queue, writer = Queue(store), Writer(History(store), run_on_ray, pool.clear_caches)
+        consumer = Consumer(queue, writer, pool)
         threading.Thread(target=consumer.run, args=[threading.Event()], daemon=True).start()
+        threading.Thread(target=export_forever, args=[queue, writer, consumer], daemon=True).start()
 
     def ready(self) -> None:
         """Returns once `__init__` has."""

@@ -7,7 +7,6 @@ task. Their threads are set here instead, or Ray would give each a single one.
 import logging
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import urlsplit
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -59,7 +58,7 @@ def with_threads(threads: int) -> dict[str, Any]:
 def nodes_reaching(address: Address) -> list[dict[str, Any]]:
     """The live nodes that can connect to a Redis: for a socket or loopback, those on this host."""
     nodes = [node for node in ray.nodes() if node["Alive"]]
-    if urlsplit(address.server).hostname not in (None, "localhost", "127.0.0.1", "::1"):
+    if address.is_networked:
         return nodes
     here = ray.util.get_node_ip_address()
     return [node for node in nodes if node["NodeManagerAddress"] == here]

@@ -8,6 +8,7 @@ from concurrent.futures import Future
 from typing import Any
 
 import ray
+from ray.autoscaler.sdk import request_resources
 from ray.exceptions import RayError, RayTaskError
 
 from upland.actors.extractor import Extractor
@@ -22,6 +23,10 @@ CALLS_PER_EXTRACTOR = 3
 """One in the backbone, one being decoded, and one so that neither waits for the coordinator."""
 LOOK_FOR_NODES_SECONDS = 2
 CLEAR_CACHE_SECONDS = 60
+GROW_SECONDS = 30
+"""A backlog that lasts this long asks an autoscaler for another GPU."""
+IDLE_SECONDS = 300
+"""After this long without work, all extractors but one are let go, and with them their nodes."""
 
 
 class ExtractorPool:
@@ -36,9 +41,29 @@ class ExtractorPool:
         self._actors: dict[Slot, Any] = {}
         self._load: dict[Slot, int] = {}
         self._looked = -float("inf")
+        self._last_call = self._last_relief = time.monotonic()
+        self._has_asked = False
 
     def has_room(self) -> bool:
         return min(self._slots().values(), default=CALLS_PER_EXTRACTOR) < CALLS_PER_EXTRACTOR
+
+    def follow(self, backlog: int) -> None:
+        now = time.monotonic()
+        if not backlog or self.has_room():
+            self._last_relief = now
+        elif now - self._last_relief > GROW_SECONDS:
+            if self._address.is_networked:
+                gpus = int(ray.cluster_resources().get("GPU", 0))
+                request_resources(bundles=[{"GPU": 1}] * (gpus + 1))
+                self._has_asked = True
+            self._last_relief = now
+        if now - self._last_call > IDLE_SECONDS and not any(self._slots().values()):
+            with self._lock:
+                # An actor ends when its creator drops the handle. Other pools then start their own.
+                self._actors = dict(list(self._actors.items())[:1])
+            if self._has_asked:
+                request_resources(bundles=[])
+                self._has_asked = False
 
     def extract(self, chunk: Header) -> "Future[Extracted | None]":
         return self._call("extract_queued", chunk)
@@ -91,6 +116,7 @@ class ExtractorPool:
             )
             actor = self._actor(slot)
             self._load[slot] += 1
+            self._last_call = time.monotonic()
         outcome: Future[Any] = Future()
 
         def finish(call: "Future[Any]") -> None:

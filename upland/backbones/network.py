@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import timm
@@ -25,11 +26,13 @@ class Network(nn.Module):
         self.pooling = spec.pooling
         file = locate(spec)
         config = timm.get_pretrained_cfg(spec.name)
-        sized = {"img_size": spec.size} if config and config.fixed_input_size else {}
+        sized: dict[str, Any] = (
+            {"img_size": spec.size} if config and config.fixed_input_size else {}
+        )
         # Drawing random weights only to overwrite them takes a second for a ViT-B.
         plain_vit = timm.models.is_model_in_modules(spec.name, ["vision_transformer"])
         try:
-            self.trunk = timm.create_model(
+            self.trunk: Any = timm.create_model(
                 spec.name,
                 pretrained=True,
                 pretrained_cfg_overlay={"file": str(file), "custom_load": False},

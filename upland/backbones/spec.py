@@ -21,7 +21,7 @@ class BackboneChoice(BaseModel):
 
     preset: Preset | None = None
     backbone: str | None = None
-    size: int | None = Field(None, ge=8, le=MAX_SIZE_PIXELS)
+    size: int | None = Field(default=None, ge=8, le=MAX_SIZE_PIXELS)
     pooling: Pooling | None = None
     interpolation: Interpolation | None = None
 
@@ -47,8 +47,8 @@ class BackboneSpec(BaseModel):
     size: int = Field(ge=8, le=MAX_SIZE_PIXELS)
     pooling: Pooling
     interpolation: Interpolation
-    mean: tuple[float, float, float]
-    std: tuple[float, float, float]
+    mean: tuple[float, ...] = Field(min_length=3, max_length=3)
+    std: tuple[float, ...] = Field(min_length=3, max_length=3)
     adapted: bool = False
     tuning: str = ""
     """SHA-256 of what the first batch added: adapted weights and the ranges for int8."""

@@ -7,7 +7,7 @@ import warnings
 
 import typer
 
-from upland.cli import correcting, learning, measuring, serving
+from upland.cli import correcting, http, learning, measuring, serving
 from upland.cli.output import warn
 from upland.errors import UplandError
 
@@ -17,7 +17,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (learning, correcting, measuring, serving):
+for commands in (learning, correcting, measuring, serving, http):
     app.add_typer(commands.app)
 
 

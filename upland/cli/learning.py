@@ -83,12 +83,9 @@ def status(model: Model, as_json: Json = False) -> None:
     if as_json:
         return say_json(found.model_dump(mode="json"))
     say(f"{found.model}: version {found.version}")
-    say(
-        f"Learner {found.settings.learner}, on {found.backbone or 'a backbone that the first batch settles'}"
-    )
-    say(
-        f"{len(found.classes)} classes, {sum(found.classes.values())} images, {found.exemplars} exemplars"
-    )
+    say(f"Learner {found.settings.learner}; backbone {found.backbone or 'not yet settled'}")
+    images = sum(found.classes.values())
+    say(f"{len(found.classes)} classes, {images} images, {found.exemplars} exemplars")
     for name, images in sorted(found.classes.items()):
         say(f"{images:8}  {name}")
     say("Versions")

@@ -34,7 +34,8 @@ def say_receipt(receipt: Receipt, as_json: bool, done: str | None = None) -> Non
     warn_of(receipt.skipped, receipt.warnings)
     if as_json:
         return say_json(receipt.model_dump(mode="json", exclude={"error"}))
-    counts = f"learned {receipt.learned} images ({receipt.duplicates} duplicates, {len(receipt.skipped)} skipped)"
+    left_out = f"{receipt.duplicates} duplicates, {len(receipt.skipped)} skipped"
+    counts = f"learned {receipt.learned} images ({left_out})"
     say(f"Version {receipt.version}: {done or counts}.")
 
 

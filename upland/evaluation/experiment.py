@@ -42,7 +42,8 @@ class Experiment:
             self._saved = Saved.model_validate_json(self._file.read_bytes())
             if self._saved.arguments != defining:
                 raise UplandError(
-                    f"{self.out} holds a run with {self._saved.arguments}; give those, or another --out"
+                    f"{self.out} holds a run with {self._saved.arguments}; "
+                    "give those, or another --out"
                 )
         self.id, self.runs = self._saved.id, self._saved.runs
         self.out.mkdir(parents=True, exist_ok=True)
@@ -57,7 +58,8 @@ class Experiment:
         self._save()
         known, accuracy = (values[-1] for values in self.runs[name].curve())
         print(
-            f"{name:12} {known:4} classes  {accuracy:6.2f}%  learned in {step.learn_seconds:6.1f} s",
+            f"{name:12} {known:4} classes  {accuracy:6.2f}%  "
+            f"learned in {step.learn_seconds:6.1f} s",
             flush=True,
         )
 
@@ -112,7 +114,7 @@ class Experiment:
 
 
 def sample(items: Sequence[Item], per_class: int | None) -> list[Item]:
-    """At most so many images of each class, evenly spread: neighbours in a folder are often alike."""
+    """At most so many images a class, evenly spread: neighbours in a folder are often alike."""
     by_class: dict[str | None, list[int]] = {}
     for place, item in enumerate(items):
         by_class.setdefault(item.label, []).append(place)

@@ -1,4 +1,4 @@
-"""The class-incremental protocol: classes arrive in groups, and each step is tested on all so far."""
+"""The class-incremental protocol: classes arrive in groups; each step is tested on all so far."""
 
 import random
 import statistics

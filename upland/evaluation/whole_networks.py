@@ -71,7 +71,7 @@ def run(
         test = Labelled.of(extract_all(data[1], Backbone(*tuned(spec, weights, images))))
         logits.append(head(torch.from_numpy(test.features).float())[:, class_0:])
         decisions = decide(local_probabilities(logits), torch.full((known,), LOWEST))
-        chosen = np.eye(known)[decisions[np.isin(test.labels, names[:known])]]
+        chosen = np.eye(known)[decisions.numpy()[np.isin(test.labels, names[:known])]]
         evaluation = judged(test.only(names[:known]), names, chosen, np.zeros(len(chosen), bool))
         steps.append(Step(classes=list(group), learn_seconds=seconds, evaluation=evaluation))
     return Run(steps=steps)

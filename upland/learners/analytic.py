@@ -54,9 +54,9 @@ class Analytic(Learner):
     calibration_rows = 1200
 
     class Options(LearnerOptions):
-        width: int = Field(8192, ge=1, le=32768)
+        width: int = Field(default=8192, ge=1, le=32768)
         """Random features. Time grows with its square and its cube, accuracy slowly."""
-        penalty: float | None = Field(None, gt=0)
+        penalty: float | None = Field(default=None, gt=0)
         """The ridge penalty. By default it follows from the training data."""
 
     options: Options
@@ -184,4 +184,4 @@ def _projection(features: int, width: int, seed: int) -> Tensor:
     """Random directions, orthogonal within each block so that fewer of them repeat each other."""
     drawn = torch.randn(features, width, generator=torch.Generator().manual_seed(seed))
     blocks = [torch.linalg.qr(block)[0] for block in drawn.split(min(features, 512), dim=1)]
-    return (torch.cat(blocks, 1) * 32 * features**0.5).round().clamp(-127, 127).to(torch.int8)
+    return (torch.cat(blocks, 1) * 32 * math.sqrt(features)).round().clamp(-127, 127).to(torch.int8)

@@ -16,6 +16,7 @@ ENOUGH_SCORES = 400
 """With fewer held-out scores, `unknown` rests on closeness alone, which every row can give."""
 
 METHOD = "method/"
+NONE: ByClass = {}
 
 
 class Calibrated:
@@ -65,8 +66,8 @@ class Calibrated:
     def _calibrate(
         self,
         context: Context,
-        new: ByClass = {},
-        gone: ByClass = {},
+        new: ByClass = NONE,
+        gone: ByClass = NONE,
         dropped: Sequence[int] = (),
     ) -> None:
         """Fit on the first rows of each class. `context.memory` is as it was before the change."""

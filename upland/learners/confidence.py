@@ -12,7 +12,7 @@ PASS_RATE = 0.95
 """The share of images of known classes that should not be called unknown."""
 
 FEW_ROWS = 40
-"""With fewer held-out rows the 5% quantile lies outside them, so a normal distribution is assumed."""
+"""Fewer held-out rows do not show the 5% quantile, so a normal distribution is assumed."""
 
 
 @dataclass(frozen=True)

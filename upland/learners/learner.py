@@ -84,7 +84,7 @@ class Learner(Method):
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """The best label for each row."""
-        return self.classes_[self.predict_proba(X).argmax(1)]
+        return np.take(self.classes_, self.predict_proba(X).argmax(1))
 
     def predict_proba(self, X: ArrayLike) -> NDArray[np.float32]:
         """Probabilities [rows, classes]."""

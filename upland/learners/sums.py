@@ -64,7 +64,7 @@ class Sums:
             self.counts[column] = len(rows)
 
     def shift(self, column: int, added: Tensor, removed: Tensor) -> None:
-        """Change a class that cannot be taken. Its mean is exact; its old scatter keeps its weight."""
+        """Change a class that cannot be taken: its mean exactly, its old scatter not at all."""
         more, less = self.expand(added).cpu(), self.expand(removed).cpu()
         self._move_mean(column, more.sum(0) - less.sum(0), len(more) - len(less))
         self._corrections.append((1, (more - more.mean(0)) / self.counts[column].sqrt()))
@@ -124,7 +124,7 @@ class Sums:
         yield from ((1, self._weigh(rows, columns)) for rows, columns in zip(*blocks, strict=True))
 
     def _weigh(self, rows: Tensor, columns: Tensor) -> Tensor:
-        """Expand waiting rows, add them to their classes' means, and scale them for the Gram matrix."""
+        """Expand waiting rows, add them to their means, and scale them for the Gram matrix."""
         expanded = self.expand(rows)
         share = 1 / self.counts[columns].to(expanded.device)
         present, places = columns.unique(return_inverse=True)

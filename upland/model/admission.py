@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from upland.backbones.spec import BackboneSpec
 from upland.errors import UplandError
 from upland.model.classes import Classes, Members, refuse_near_twins
 from upland.model.extracted import Batch
@@ -18,8 +19,8 @@ MAX_WARNINGS = 100
 class Admission:
     """Gathers the new examples of one step's batches. An example is a digest and a label."""
 
-    def __init__(self, classes: Classes, backbone: str | None) -> None:
-        self._classes, self._backbone = classes, backbone
+    def __init__(self, classes: Classes, backbone: BackboneSpec | None) -> None:
+        self._classes, self._backbone = classes, backbone.digest if backbone else None
         self._sources = functools.cache(classes.sources)
         self._labels: dict[bytes, dict[str, str]] = collections.defaultdict(dict)
         self._rows: dict[str, list[tuple[bytes, str, np.typing.NDArray[np.float16]]]] = {}

@@ -32,7 +32,8 @@ class FeatureCache:
         self._has_warned = False
 
     def get(self, variant: str, digests: Sequence[bytes]) -> dict[bytes, bytes]:
-        query = f"SELECT image, row FROM features WHERE variant = ? AND image IN ({','.join('?' * len(digests))})"
+        places = ",".join("?" * len(digests))
+        query = f"SELECT image, row FROM features WHERE variant = ? AND image IN ({places})"
         found: dict[bytes, bytes] = {}
         with self._tolerant(), self._open() as database:
             found.update(database.execute(query, (variant, *digests)))

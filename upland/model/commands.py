@@ -12,7 +12,7 @@ class ImageRef(Record):
     """A learned image: known by its content or, if the file is gone, by where it came from."""
 
     source: str
-    digest: str | None = Field(None, pattern="^[0-9a-f]{32}$")
+    digest: str | None = Field(default=None, pattern="^[0-9a-f]{32}$")
 
     @property
     def is_file(self) -> bool:

@@ -27,7 +27,7 @@ class Whole(nn.Module):
 def export(snapshot: Snapshot, path: Path) -> None:
     """Input `images` is uint8 [n, height, width, 3]. The metadata holds `classes`, as JSON."""
     example = torch.zeros(2, 67, 71, 3, dtype=torch.uint8)
-    free = {axis: torch.export.Dim.DYNAMIC for axis in range(3)}
+    free = dict.fromkeys(range(3), torch.export.Dim.DYNAMIC)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
@@ -30,7 +31,7 @@ class Extracted:
     def to_bytes(self) -> bytes:
         skipped = [image.model_dump() for image in self.skipped]
         text = json.dumps([self.backbone, self.labels, self.sources, skipped]).encode()
-        arrays = {"features": self.features, "digests": self.digests}
+        arrays: dict[str, NDArray[Any]] = {"features": self.features, "digests": self.digests}
         return safetensors.numpy.save({**arrays, "text": np.frombuffer(text, np.uint8)})
 
     @classmethod

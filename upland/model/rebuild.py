@@ -52,7 +52,7 @@ def rebuild(
         version=base.current.version + 1, settings=settings, backbone=spec, tuning=blobs.put(tuning)
     )
     stored, classes = StoredLearner(manifest, history.store), Classes([], blobs)
-    admission = Admission(classes, spec.digest)
+    admission = Admission(classes, spec)
     receipt = admission.admit(Batch(new_batch_id(), extract_all(items, Backbone(spec, tuning))))
     draft = Draft(settings, classes, stored.learner, run_locally)
     with progress("Learning"):

@@ -29,10 +29,10 @@ class Settings(BackboneChoice):
     learner: str = "analytic"
     options: dict[str, JsonValue] = {}
     """The learner's own options."""
-    memory: int | None = Field(None, ge=0)
+    memory: int | None = Field(default=None, ge=0)
     """The most exemplars to keep, over all classes. None keeps every image's features."""
     selection: Literal["random", "herding"] = "random"
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)
 
     @field_validator("backbone")
     @classmethod

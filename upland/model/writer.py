@@ -1,5 +1,7 @@
 """Turning batches and corrections into committed versions. Knows nothing of Ray or Redis."""
 
+import itertools
+import time
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -21,6 +23,8 @@ from upland.storage.store import Conflict
 
 Result = TypeVar("Result")
 
+STAGES = ("load", "admit", "learn", "commit")
+
 INEXACT = (
     "the classes and the exemplar memory are corrected, but the weights keep a trace of what was "
     "there, because this learner or a bounded memory cannot take it back; `upland rebuild` can"
@@ -41,27 +45,34 @@ class Writer:
     ) -> None:
         self.history, self._run_candidates = history, run_candidates
         self._clear_caches = clear_caches or FeatureCache().forget
+        self.last_step_seconds: dict[str, float] = {}
         self._stored: StoredLearner | None = None
         self._digests: dict[Pages, Digests] = {}
 
     def learn(self, batches: Sequence[Batch]) -> list[Receipt]:
-        """Learn the batches in one step. A refused one's receipt has an error, and is not stored."""
+        """Learn the batches in one step. A refused one's receipt has an error and is not stored."""
 
         def attempt(base: Versions, blobs: Blobs) -> list[Receipt]:
-            manifest, draft = base.current, self._draft(base.current, blobs)
-            admission = Admission(draft.classes, manifest.backbone and manifest.backbone.digest)
+            manifest, manifests, times = base.current, base.manifests, [time.perf_counter()]
+            draft = self._draft(manifest, blobs)
+            times.append(time.perf_counter())
+            admission = Admission(draft.classes, manifest.backbone)
             receipts = [self.history.receipt(b.id) or _admit(admission, b) for b in batches]
-            manifests = base.manifests
-            if arriving := admission.classes():
+            arriving = admission.classes()
+            times.append(time.perf_counter())
+            if arriving:
                 draft.learn(arriving)
-                change = (
-                    f"learned {sum(map(len, arriving.values()))} images of {len(arriving)} classes"
-                )
+            times.append(time.perf_counter())
+            if arriving:
+                images = sum(map(len, arriving.values()))
+                change = f"learned {images} images of {len(arriving)} classes"
                 manifests += (self._next(manifest, draft, blobs, change),)
             numbered = {"version": manifests[-1].version}
             receipts = [r if r.version else r.model_copy(update=numbered) for r in receipts]
             if accepted := [receipt for receipt in receipts if not receipt.error]:
                 self.history.commit(base, manifests, blobs, accepted)
+            spans = itertools.pairwise([*times, time.perf_counter()])
+            self.last_step_seconds = dict(zip(STAGES, (b - a for a, b in spans), strict=True))
             return receipts
 
         return self._transact(attempt)

@@ -56,7 +56,7 @@ def default_folder() -> Path:
 
 @dataclass(frozen=True)
 class Folder:
-    """Holds Redis's files, the tokens, the plan and the logs, where only its owner can read them."""
+    """Holds Redis's files, the tokens, the plan and the logs, for its owner's eyes only."""
 
     path: Path
 

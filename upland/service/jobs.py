@@ -1,6 +1,7 @@
 """A job's way to Ray and Redis, wherever it is run from."""
 
 import contextlib
+import logging
 import os
 import signal
 import sys
@@ -40,7 +41,7 @@ def connected(folder: Path, model: str | None = None) -> Iterator[Address]:
             cluster, model = plan.ray, plan.model
         import ray
 
-        ray.init(cluster, log_to_driver=False, logging_level="ERROR")
+        ray.init(cluster, log_to_driver=False, logging_level=logging.ERROR)
         started.callback(ray.shutdown)
         yield Address.parse(model)
 

@@ -41,7 +41,9 @@ class Blobs:
     def get(self, keys: Sequence[str]) -> list[bytes]:
         found = {key: self.unsaved[key] for key in keys if key in self.unsaved}
         stored = [key for key in keys if key not in found]
-        for key, data in zip(stored, self.store.get("blobs", stored) if stored else [], strict=True):
+        # A commit reads its blobs through here, while it holds the store's lock.
+        values = self.store.get("blobs", stored) if stored else []
+        for key, data in zip(stored, values, strict=True):
             if not isinstance(data, bytes) or digest(data) != key:
                 raise Missing(f"{self.store} is damaged (part {key} is lost); restore a copy")
             found[key] = data

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from urllib.parse import parse_qsl, urlencode
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import redis
 
@@ -34,6 +34,11 @@ class Address:
     def url(self) -> str:
         """The whole URL, with its password."""
         return f"{self.server}{'&' if '?' in self.server else '?'}model={self.model}"
+
+    @property
+    def is_networked(self) -> bool:
+        """Whether other hosts can reach the server by this address."""
+        return urlsplit(self.server).hostname not in (None, "localhost", "127.0.0.1", "::1")
 
     def __repr__(self) -> str:
         """The URL without credentials or options, which can hold passwords too."""

@@ -36,6 +36,9 @@ class Extractors(Protocol):
 
     def has_room(self) -> bool: ...
 
+    def follow(self, backlog: int) -> None:
+        """Hear, every few seconds, how many chunks wait for an extractor."""
+
     def extract(self, chunk: Header) -> "Future[Extracted | None]":
         """Gives None if the entry has left the queue."""
 
@@ -48,6 +51,7 @@ class Consumer:
         self._queue, self._writer, self._extractors = queue, writer, extractors
         self._stepper = ThreadPoolExecutor(1, "step")
         self._step: Future[list[Header]] | None = None
+        self.images_staged = 0
         self._reset()
 
     def run(self, stop: threading.Event) -> None:
@@ -90,6 +94,7 @@ class Consumer:
 
     def _keep_house(self) -> None:
         self._queue.mark_served()
+        self._extractors.follow(sum(header.kind == "chunk" for header in self._waiting))
         self._beat = time.monotonic()
         # After an outage, publishers get their full time again.
         if self._beat - self._since > ABANDONED_SECONDS and not len(self._queue):
@@ -133,6 +138,7 @@ class Consumer:
             raise error
         if error is None and (extracted := future.result()) is not None:
             self._queue.stage(first, extracted)
+            self.images_staged += len(extracted)
             self._tries.pop(first.entry, None)
             return
         if error is not None:

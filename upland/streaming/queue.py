@@ -131,7 +131,7 @@ class Queue:
             return {k.decode(): v.decode() for k, v in client.hgetall(self._key("failed")).items()}
 
     def take_back(self, batch: str) -> Iterator[Fields]:
-        """Clear a batch's failure and yield its entries. Each is deleted once the next is asked for."""
+        """Clear a batch's failure and yield its entries, deleting each once it has been used."""
         key = self._key(f"aside:{batch}")
         with self.store.client() as client:
             if not (last := client.xrevrange(key, count=1)):

@@ -24,7 +24,7 @@ def describe(error: BaseException) -> str:
 
 
 def run_step(markers: Sequence[Header], queue: Queue, writer: Writer) -> list[Header]:
-    """Learn the markers' batches as one step, or carry out a command. Returns those to try again."""
+    """Learn the markers' batches as one step, or run a command. Returns those to try again."""
     begun = []
     for place, marker in enumerate(markers):
         if found := queue.begin(marker):
