@@ -1,0 +1,1 @@
+"""The HTTP API and the page. docs/http.md is their manual."""
