@@ -95,6 +95,8 @@ def _read_order(path: Path) -> list[str]:
             f"cannot read {path} ({error}); give a UTF-8 file with one class a line"
         ) from None
     names = [class_name(line.strip()) for line in lines if line.strip()]
-    if not names or len(set(names)) < len(names):
-        raise UplandError(f"{path} is empty or repeats a class; name each once, one a line")
+    if not names:
+        raise UplandError(f"{path} is empty; name the classes in it, one a line")
+    if repeated := sorted(name for name in set(names) if names.count(name) > 1):
+        raise UplandError(f"{path} repeats {some(repeated)}; name each class once")
     return names
