@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from benchmarks import setting
 from tests.making import eventually, picture
 from upland.service import processes, programs
 from upland.service.folder import Folder
@@ -38,15 +39,7 @@ def private_cache(tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny_backbone(tmp_path_factory):
     """The path of a very small vision transformer with random weights."""
-    import safetensors.torch
-    import timm
-    import torch
-
-    path = tmp_path_factory.mktemp("weights") / "test_vit.r160_in1k.safetensors"
-    with torch.random.fork_rng():
-        torch.manual_seed(0)
-        safetensors.torch.save_file(timm.create_model(path.stem).state_dict(), path)
-    return str(path)
+    return setting.tiny_backbone(tmp_path_factory.mktemp("weights"))
 
 
 @pytest.fixture(scope="session")

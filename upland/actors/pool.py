@@ -16,6 +16,7 @@ from upland.actors.placement import Slot, nodes_reaching, slots
 from upland.model.chunks import Chunk
 from upland.model.extracted import Extracted
 from upland.storage.redis_keys import Address
+from upland.streaming.steps import MAX_TRIES
 from upland.streaming.wire import Header
 
 THREADS_PER_EXTRACTOR = 2
@@ -70,12 +71,18 @@ class ExtractorPool:
 
     def extract_all(self, chunks: Iterable[Chunk], total: int) -> list[Extracted]:
         """Features of images that are not to be learned, out of `total` in all."""
-        calls: list[Future[Extracted]] = []
+        calls: list[tuple[Chunk, Future[Extracted]]] = []
         for chunk in chunks:
             while not self.has_room():
                 time.sleep(0.01)
-            calls.append(self._call("extract", chunk, total))
-        return [call.result() for call in calls]
+            calls.append((chunk, self._call("extract", chunk, total)))
+        found = []
+        for chunk, call in calls:
+            for _ in range(MAX_TRIES):
+                if isinstance(call.exception(), RayError):  # Its extractor died.
+                    call = self._call("extract", chunk, total)
+            found.append(call.result())
+        return found
 
     def settle(self, sample: Sequence[Header]) -> "Future[None]":
         return self._call("settle", sample)

@@ -24,7 +24,7 @@ class Calibration:
     """Logits are slope x score + bend x asinh(score). Ridge scores need the second term."""
     score_weight: float = 0
     threshold: float = 0.3
-    """An image is unknown if closeness + score_weight x top score is below this."""
+    """An image is unknown if its familiarity is below this."""
 
     def blend(self, other: "Calibration", share: float) -> "Calibration":
         pairs = zip(astuple(self), astuple(other), strict=True)
@@ -42,9 +42,13 @@ class Judge(nn.Module):
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
         fit, scores = self.calibration, self.scorer(features)
-        closeness = (normalize(features) @ self.centres.T).amax(1)
-        unknown = closeness + fit.score_weight * scores.amax(1) < fit.threshold
+        unknown = self.familiarity(features, scores) < fit.threshold
         return (fit.slope * scores + fit.bend * scores.asinh()).softmax(1), unknown
+
+    def familiarity(self, features: Tensor, scores: Tensor) -> Tensor:
+        """The cosine to the nearest class centre, plus a share of the top score."""
+        nearest = (normalize(features) @ self.centres.T).amax(1)
+        return nearest + self.calibration.score_weight * scores.amax(1)
 
 
 def closeness(features: Tensor, columns: Tensor, centres: Tensor) -> Tensor:

@@ -1,0 +1,30 @@
+"""What the benchmarks start from: an empty cache, and a backbone that costs nothing."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from upland.model.cache import FOLDER_VARIABLE
+
+
+@contextlib.contextmanager
+def scratch() -> Iterator[Path]:
+    """A temporary folder, which also holds the feature cache of whatever starts meanwhile."""
+    with tempfile.TemporaryDirectory(prefix="upland-bench-") as folder:
+        os.environ[FOLDER_VARIABLE] = str(Path(folder, "cache"))
+        yield Path(folder)
+
+
+def tiny_backbone(folder: Path) -> str:
+    """A vision transformer with random weights that costs next to nothing."""
+    import safetensors.torch
+    import timm
+    import torch
+
+    path = folder / "test_vit.r160_in1k.safetensors"
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        safetensors.torch.save_file(timm.create_model(path.stem).state_dict(), path)
+    return str(path)

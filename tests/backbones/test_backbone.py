@@ -1,0 +1,165 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import safetensors.torch
+import timm
+import torch
+
+from tests.making import picture
+from upland.backbones import adaptation, hardware, presets, settle
+from upland.backbones.backbone import Backbone
+from upland.backbones.spec import BackboneChoice
+from upland.backbones.weights import describe
+from upland.errors import UplandError
+from upland.images import decode, scan_split
+from upland.model.cache import FeatureCache
+
+IMAGES = [np.array(picture(c, n)) for n in range(40) for c in ("red", "blue", "green", "gray")]
+
+
+@pytest.fixture
+def spec(tiny_backbone):
+    return describe(BackboneChoice(backbone=tiny_backbone, size=32))
+
+
+def test_cheap_arithmetic_keeps_the_features_of_real_photos(data, caplog):
+    pytest.importorskip("openvino")
+    items = scan_split(data / "grocery.zip")[0].items[:32]
+    images = [decode(item.read(), 112) for item in items]
+    spec = describe(BackboneChoice(backbone=presets.SMALL, size=112, pooling="tokens"))
+    backbone = Backbone(*settle.settle(spec, None, images[:24]))
+    exact = backbone.extract(images[24:], "float32")
+    for precision in (hardware.float_precision(), backbone.precision(bulk=True)):
+        assert torch.cosine_similarity(backbone.extract(images[24:], precision), exact).min() > 0.97
+    assert not caplog.records, "the guard had no reason to step back"
+
+
+def test_the_guard_steps_back_when_features_change(spec, monkeypatch, caplog):
+    monkeypatch.setattr(hardware, "float_precision", lambda: "float32")
+    monkeypatch.setattr(
+        "upland.backbones.backbone.compile_int8", lambda network, *_: lambda x: -network(x)
+    )
+    backbone = Backbone(spec)
+    assert torch.equal(backbone.extract(IMAGES, "compiled"), backbone.extract(IMAGES, "float32"))
+    assert "cosine of -1" in caplog.text
+
+
+def test_running_out_of_memory_halves_the_batch(spec, monkeypatch):
+    expected, build = Backbone(spec).extract(IMAGES, "float32"), Backbone._build
+
+    def cramped(self, precision):
+        def forward(images, whole=build(self, precision)):  # noqa: B008
+            if len(images) > 25:
+                raise torch.OutOfMemoryError
+            return whole(images)
+
+        return forward
+
+    monkeypatch.setattr(Backbone, "_build", cramped)
+    torch.testing.assert_close(Backbone(spec).extract(IMAGES, "float32"), expected)
+
+
+def test_few_images_are_never_compiled_for(spec):
+    assert Backbone(spec).precision(bulk=False) != "compiled"
+
+
+def test_compiling_loads_no_telemetry(tiny_backbone):
+    pytest.importorskip("openvino")
+    script = f"""
+import sys
+from upland.backbones import int8, network, spec, weights
+found = weights.describe(spec.BackboneChoice(backbone={tiny_backbone!r}, size=32))
+int8.compile_int8(network.Network(found), {{}}, 32)
+print(sys.modules["openvino.tools.ovc.telemetry_utils"].tm.__name__)
+"""
+    said = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    )
+    assert said.stdout.strip().endswith("telemetry_stub")
+
+
+def test_the_whole_of_a_long_image_counts(spec):
+    plain = np.zeros((10, 400, 3), np.uint8)
+    marked = plain.copy()
+    marked[:, :30] = 255
+    first, second = Backbone(spec).extract([plain, marked], "float32")
+    assert not torch.allclose(first, second, atol=1e-2)
+
+
+def test_adaptation_nears_the_teacher_and_is_part_of_the_digest(spec, monkeypatch):
+    monkeypatch.setattr(adaptation, "LEARNING_RATE", 0.05)
+    teacher = spec.model_copy(update={"size": 96})
+    adapted, tuning = settle.settle(teacher, presets.Distillation(32, 160, 3), IMAGES)
+    assert (adapted.size, adapted.adapted) == (32, True)
+    assert adapted.digest != settle.settle(spec, None, IMAGES)[0].digest
+    target, before, after = (
+        backbone.extract(IMAGES, "float32")
+        for backbone in (Backbone(teacher), Backbone(spec), Backbone(adapted, tuning))
+    )
+    assert (
+        torch.cosine_similarity(after, target).mean()
+        > torch.cosine_similarity(before, target).mean()
+    )
+
+
+def test_adaptation_that_does_not_help_is_left_out(spec):
+    noise = torch.randn(len(IMAGES), 64, generator=torch.Generator().manual_seed(0))
+    assert adaptation.adapt(spec, IMAGES, noise, epochs=1) == {}
+
+
+def test_a_preset_depends_on_the_images_size_and_adapts_only_for_many(monkeypatch):
+    monkeypatch.setattr(settle, "describe", lambda choice: choice)
+    photos, thumbnails, few = (
+        settle.plan(BackboneChoice(), *batch) for batch in [(4000, 5000), (32, 5000), (32, 10)]
+    )
+    assert (photos[0].size, photos[1]) == (224, None)
+    assert thumbnails[1].size < thumbnails[0].size
+    assert few == (thumbnails[0], None), "a small start keeps the teacher's resolution"
+
+
+@pytest.mark.parametrize(("name", "width"), [("densenet161", 2208), ("resnet34", 512)])
+def test_paper_backbones_load_from_a_local_folder(tmp_path, monkeypatch, name, width):
+    """With random weights."""
+    safetensors.torch.save_file(
+        timm.create_model(name).state_dict(), tmp_path / f"{name}.tv_in1k.safetensors"
+    )
+    monkeypatch.setenv("UPLAND_WEIGHTS", str(tmp_path))
+    backbone = Backbone(
+        *settle.settle(describe(presets.paper_backbone(name, 64)), None, IMAGES[:2])
+    )
+    assert backbone.extract(IMAGES[:2], "float32").shape == (2, width)
+
+
+def test_a_folder_saved_by_timm_is_a_backbone(tmp_path, tiny_backbone, spec):
+    shutil.copy(tiny_backbone, tmp_path / "model.safetensors")
+    config = {"architecture": "test_vit", "pretrained_cfg": {"tag": "r160_in1k"}}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    assert describe(BackboneChoice(backbone=str(tmp_path), size=32)).digest == spec.digest
+
+
+def test_wrong_backbones_get_a_clear_error(tmp_path, tiny_backbone):
+    misnamed = shutil.copy(tiny_backbone, tmp_path / "resnet18.safetensors")
+    for name, cause in [
+        ("resnet19", "not a timm model"),
+        ("resnet18.x", "not a timm model"),
+        (str(misnamed), "does not load"),
+    ]:
+        with pytest.raises(UplandError, match=cause):
+            settle.settle(describe(BackboneChoice(backbone=name)), None, IMAGES)
+
+
+def test_the_cache_drops_its_oldest_entries_and_survives_damage(tmp_path, monkeypatch):
+    monkeypatch.setenv("UPLAND_CACHE", str(tmp_path))
+    monkeypatch.setenv("UPLAND_CACHE_MB", "1")
+    cache = FeatureCache()
+    for start in range(0, 3000, 100):
+        cache.put("v", {b"%d" % n: bytes(1000) for n in range(start, start + 100)})
+    assert list(cache.get("v", [b"0", b"2999"])) == [b"2999"]
+    assert cache.get("other", [b"2999"]) == {}
+    assert (tmp_path / "features.sqlite").stat().st_size < 1.3 * 2**20
+    (tmp_path / "features.sqlite").write_bytes(b"damaged" * 999)
+    assert cache.get("v", [b"2999"]) == {}
