@@ -2,7 +2,8 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
 import timm
@@ -25,21 +26,8 @@ class Network(nn.Module):
         super().__init__()
         self.pooling = spec.pooling
         file = locate(spec)
-        config = timm.get_pretrained_cfg(spec.name)
-        sized: dict[str, Any] = (
-            {"img_size": spec.size} if config and config.fixed_input_size else {}
-        )
-        # Drawing random weights only to overwrite them takes a second for a ViT-B.
-        plain_vit = timm.models.is_model_in_modules(spec.name, ["vision_transformer"])
         try:
-            self.trunk: Any = timm.create_model(
-                spec.name,
-                pretrained=True,
-                pretrained_cfg_overlay={"file": str(file), "custom_load": False},
-                num_classes=0,
-                weight_init="skip" if plain_vit else None,
-                **sized,
-            )
+            self.trunk: Any = _trunk(spec, file)
         except Exception as error:  # timm and its file readers raise anything at a wrong file.
             cause = str(error).partition("\n")[0][:200]
             raise UplandError(f"{file} does not load as {spec} ({cause}); check both") from error
@@ -53,6 +41,25 @@ class Network(nn.Module):
         if self.pooling == "map":
             return found.flatten(1)
         return torch.cat([found[:, 0], found[:, self.trunk.num_prefix_tokens :].mean(1)], 1)
+
+
+def _trunk(spec: BackboneSpec, file: Path) -> nn.Module:
+    config, weights = timm.get_pretrained_cfg(spec.name), timm.models.load_state_dict(str(file))
+    assert config
+    # Told to drop the classifier as it loads, timm would pass over missing weights of any kind.
+    classifier = (
+        config.classifier if isinstance(config.classifier, str) else (config.classifier or [""])[0]
+    )
+    classes = len(weights.get(f"{classifier}.weight", ()))
+    extras: dict[str, Any] = {"img_size": spec.size} if config.fixed_input_size else {}
+    if timm.models.is_model_in_modules(spec.name, ["vision_transformer"]):
+        extras["weight_init"] = "skip"  # Drawing weights only to overwrite them takes a second.
+    overlay = {"state_dict": weights, "num_classes": classes, "custom_load": False}
+    trunk: Any = timm.create_model(
+        spec.name, pretrained=True, pretrained_cfg_overlay=overlay, num_classes=classes, **extras
+    )
+    trunk.reset_classifier(0)
+    return cast(nn.Module, trunk)
 
 
 def preprocess(images: Tensor, spec: BackboneSpec) -> Tensor:

@@ -40,9 +40,9 @@ PHOTOS: dict[Preset, Recipe] = {
     "best": Recipe(LARGE, 224),
 }
 THUMBNAILS: dict[Preset, Recipe] = {
-    "fast": Recipe(SMALL, 168, Distillation(112, 1024, 1)),
-    "balanced": Recipe(BASE, 168, Distillation(112, 1024, 1)),
-    "best": Recipe(LARGE, 168),
+    "fast": Recipe(BASE, 140, Distillation(56, 768, 1)),
+    "balanced": Recipe(BASE, 196, Distillation(112, 1024, 1)),
+    "best": Recipe(LARGE, 196, Distillation(98, 1024, 1)),
 }
 
 LEARNER_OPTIONS: dict[tuple[Preset | None, str], dict[str, Any]] = {

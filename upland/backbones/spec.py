@@ -1,9 +1,9 @@
 """What a user asks of a backbone, and the exact record of the one a model ended up with."""
 
 import hashlib
-from typing import Literal, Self
+from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field
 
 Preset = Literal["fast", "balanced", "best"]
 Pooling = Literal["own", "tokens", "map"]
@@ -24,14 +24,6 @@ class BackboneChoice(BaseModel):
     size: int | None = Field(default=None, ge=8, le=MAX_SIZE_PIXELS)
     pooling: Pooling | None = None
     interpolation: Interpolation | None = None
-
-    @model_validator(mode="after")
-    def _is_one_or_the_other(self) -> Self:
-        if self.backbone and self.preset:
-            raise ValueError("give a preset or a backbone, not both")
-        if not self.backbone and (self.size or self.pooling or self.interpolation):
-            raise ValueError("a preset fixes its own size and pooling; name a backbone instead")
-        return self
 
 
 class BackboneSpec(BaseModel):

@@ -58,7 +58,9 @@ def bench(
         )
 
     if path.suffix.lower() == ".npz":
-        data, warnings = FeatureSet.load(path), []
+        data = FeatureSet.load(path)
+        untaught = sorted(set(data.test.labels.tolist()) - set(data.classes))
+        warnings = [f"{path} has no training rows of {some(untaught)}"] if untaught else []
     else:
         train, test = scan_split(path)
         first = groups(sorted({item.label or "" for item in train.items}), 0)[0]

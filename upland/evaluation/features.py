@@ -100,7 +100,11 @@ class FeatureSet:
 def _labelled(arrays: Any, part: str) -> Labelled:
     features, labels = arrays[f"{part}_features"], arrays[f"{part}_labels"]
     if "class_names" in arrays and labels.dtype.kind in "iu":
+        if (labels < 0).any():
+            raise ValueError(f"{part}_labels has negative places in class_names")
         labels = arrays["class_names"][labels]
+    if not labels.size:
+        raise ValueError(f"{part}_labels is empty")
     if features.ndim != 2 or labels.shape != features.shape[:1] or not np.isfinite(features).all():
         raise ValueError(f"{part}_features is not a finite matrix with one label a row")
     names, places = np.unique(labels.astype(str), return_inverse=True)

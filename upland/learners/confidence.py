@@ -26,6 +26,9 @@ class Calibration:
     threshold: float = 0.3
     """An image is unknown if its familiarity is below this."""
 
+    def logits(self, scores: Tensor) -> Tensor:
+        return self.slope * scores + self.bend * scores.asinh()
+
     def blend(self, other: "Calibration", share: float) -> "Calibration":
         pairs = zip(astuple(self), astuple(other), strict=True)
         return Calibration(*(mine + share * (theirs - mine) for mine, theirs in pairs))
@@ -43,7 +46,7 @@ class Judge(nn.Module):
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
         fit, scores = self.calibration, self.scorer(features)
         unknown = self.familiarity(features, scores) < fit.threshold
-        return (fit.slope * scores + fit.bend * scores.asinh()).softmax(1), unknown
+        return fit.logits(scores).softmax(1), unknown
 
     def familiarity(self, features: Tensor, scores: Tensor) -> Tensor:
         """The cosine to the nearest class centre, plus a share of the top score."""
