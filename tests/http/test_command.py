@@ -38,7 +38,8 @@ def test_serve_shows_a_link_whose_token_teaches_a_new_model(tmp_path, tiny_backb
 
 
 def test_a_given_token_is_not_shown(tmp_path):
-    process, shown = launch(f"--model={tmp_path / 'new.upland'}", token="hunter2")
+    Classifier(path := tmp_path / "model.upland")
+    process, shown = launch(f"--model={path}", token="hunter2")
     with process:
         process.kill()
     assert "from UPLAND_TOKEN" in shown and "hunter2" not in shown

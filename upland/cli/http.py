@@ -13,6 +13,7 @@ from upland.cli.options import Model, with_settings
 from upland.cli.output import say
 from upland.errors import UplandError
 from upland.model.settings import Settings
+from upland.storage import open_store
 
 app = typer.Typer()
 
@@ -35,10 +36,10 @@ def serve(
     if not (given.isascii() and given.isprintable()):
         raise UplandError(f"{TOKEN_VARIABLE} cannot go in a header; use only printable ASCII")
     token = given or secrets.token_urlsafe(24)
-    # Opened first, because `up` takes a listening port for a working server.
-    classifier = Classifier.open(model, settings)
-    is_new = classifier.history.read().head is None
+    # The store is tried first, because `up` takes a listening port for a working server.
+    is_new = open_store(model).head() is None
     with listen(host, port) as listener:
+        classifier = Classifier.open(model, settings)
         say(f"Model  {classifier.history.store}{'  (new; teach it a class)' if is_new else ''}")
         # A token that was given is not shown, since this may be going to a log.
         say(f"Page   {url_of(listener)}/{'' if given else f'#token={token}'}")

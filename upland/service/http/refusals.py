@@ -20,6 +20,8 @@ def refusal(error: Exception) -> Response:
     elif isinstance(error, RequestValidationError):
         first = error.errors()[0]
         status, detail = 422, f"{' '.join(map(str, first['loc']))}: {first['msg']}"
+        if isinstance(error.body, bytes):
+            detail = "the body is not marked as JSON; send `Content-Type: application/json`"
     elif isinstance(error, Unreachable):
         status, headers = 503, RETRY_SOON
     # As ASCII, because a message may quote a name that is not UTF-8.
