@@ -104,8 +104,10 @@ def plot(results: dict[str, Steps], names: list[str], out: Path) -> None:
     by_step = {m: [(s["classes"], s["accuracy"]) for s in steps] for m, steps in results.items()}
     draw("accuracy.png", "Mean test accuracy of the classes", by_step)
     if ias := results.get("ias"):
-        by_class = {name: line(ias, "per_class", at) for at, name in enumerate(names)}
-        draw("per-class.png", "Test accuracy", by_class)
+        by_class = [(name, line(ias, "per_class", at)) for at, name in enumerate(names)]
+        draw("per-class.png", "Test accuracy", dict(by_class[:10]))
+        if by_class[10:]:
+            draw("per-class-fashion.png", "Test accuracy", dict(by_class[10:]))
         layers = {
             f"layer {at + 1}": line(ias, "hidden", at) for at in range(len(ias[-1]["hidden"]))
         }
