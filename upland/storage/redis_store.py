@@ -51,7 +51,9 @@ class RedisStore(Store):
             yield self._client
         except redis.AuthenticationError:
             raise UplandError(f"Redis at {self} refuses the password; correct the URL") from None
-        except (redis.ConnectionError, redis.TimeoutError, redis.OutOfMemoryError) as error:
+        except redis.ResponseError as error:  # Full, read-only, or forbidden to this user.
+            raise Unreachable(f"Redis at {self} refuses to go on ({error}); see its log") from None
+        except (redis.ConnectionError, redis.TimeoutError, redis.InvalidResponse) as error:
             raise Unreachable(
                 f"Redis at {self} is out of reach ({error}); check the URL, or run `upland up`"
             ) from None
