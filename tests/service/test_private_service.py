@@ -74,6 +74,7 @@ def test_prometheus_scrapes_the_coordinators_figures(service, tmp_path):
             {
                 "job_name": "ray",
                 "scrape_interval": "1s",
+                "authorization": {"credentials_file": service.printed["dashboard_token_file"]},
                 "file_sd_configs": [{"files": [str(targets)]}],
             }
         ]

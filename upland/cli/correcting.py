@@ -10,6 +10,7 @@ from upland.classifier import Classifier
 from upland.cli.options import Json, Model, Paths, with_settings
 from upland.cli.output import say_receipt
 from upland.model.settings import Settings
+from upland.model.wording import counted
 
 app = typer.Typer()
 
@@ -25,7 +26,7 @@ def forget(
 ) -> None:
     """Forget a class, or single images."""
     receipt = Classifier.open(model).forget(name, image)
-    say_receipt(receipt, as_json, f"forgot {receipt.forgotten} images")
+    say_receipt(receipt, as_json, f"forgot {counted(receipt.forgotten, 'image')}")
 
 
 @app.command()
@@ -43,7 +44,7 @@ def relabel(
 ) -> None:
     """Move learned images to another class."""
     receipt = Classifier.open(model).relabel(paths, label)
-    say_receipt(receipt, as_json, f"moved {receipt.learned} images to {label}")
+    say_receipt(receipt, as_json, f"moved {counted(receipt.learned, 'image')} to {label}")
 
 
 @app.command()

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from upland.model.manifest import Receipt, Skipped
+from upland.model.wording import counted
 
 CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]")
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -34,8 +35,8 @@ def say_receipt(receipt: Receipt, as_json: bool, done: str | None = None) -> Non
     warn_of(receipt.skipped, receipt.warnings)
     if as_json:
         return say_json(receipt.model_dump(mode="json", exclude={"error"}))
-    left_out = f"{receipt.duplicates} duplicates, {len(receipt.skipped)} skipped"
-    counts = f"learned {receipt.learned} images ({left_out})"
+    left_out = f"{counted(receipt.duplicates, 'duplicate')}, {len(receipt.skipped)} skipped"
+    counts = f"learned {counted(receipt.learned, 'image')} ({left_out})"
     say(f"Version {receipt.version}: {done or counts}.")
 
 

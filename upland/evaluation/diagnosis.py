@@ -155,7 +155,7 @@ def _verdicts(manifest: Manifest, store: Store, classes: Classes) -> Iterator[_V
             places = [(column, row) for column in block for row in range(sizes[column])]
             with torch.no_grad():
                 positions, scores = learner.method.held_out(rows)
-            probabilities = (fit.slope * scores + fit.bend * scores.asinh()).softmax(1).numpy()
+            probabilities = fit.logits(scores).softmax(1).numpy()
             for position, chances in zip(positions.tolist(), probabilities, strict=True):
                 (column, row), best = places[position], int(chances.argmax())
                 yield _Verdict(column, row, best, float(chances[best]), float(chances[column]))

@@ -31,7 +31,7 @@ def one_thread() -> Iterator[None]:
 
 
 class Descent:
-    """Trains a copy of `network`, one batch a call.
+    """Trains a copy of `network`, one batch a call, on a GPU if there is one.
 
     `momentum` is SGD's, `decay` is decoupled weight decay, and `dropout` follows every hidden layer
     but the first.
@@ -52,12 +52,13 @@ class Descent:
         self._optimiser, self._momentum, self._decay = optimiser, momentum, decay
         self._keep, self._generator = 1 - dropout, generator
         self._weights = torch.cat([tensor.flatten() for layer in network for tensor in layer])
+        self._weights = self._weights.to("cuda" if torch.cuda.is_available() else "cpu")
         self._gradient = torch.zeros_like(self._weights)
         self._average = torch.zeros_like(self._weights)
         self._layers = _views(self._weights, network)
         self._gradients = _views(self._gradient, network)
         self._transposed = [layer.weight.T for layer in self._layers]
-        self._floor = torch.tensor((1 - RHO) * EPSILON**2)
+        self._floor = self._weights.new_tensor((1 - RHO) * EPSILON**2)
         self._noted, self._notes = torch.zeros_like(self._weights), 0
 
     def note(self) -> None:
@@ -69,7 +70,7 @@ class Descent:
         """A copy of the weights: the mean of those noted since the last call, if any were."""
         vector = self._noted / self._notes if self._notes else self._weights
         self._noted, self._notes = torch.zeros_like(vector), 0
-        return tuple(Layer(w.clone(), b.clone()) for w, b in _views(vector, self._layers))
+        return tuple(Layer(w.clone(), b.clone()) for w, b in _views(vector.cpu(), self._layers))
 
     def step(self, features: Tensor, targets: Tensor, offsets: Tensor | None = None) -> None:
         """Learn from a batch with one-hot `targets`.
@@ -77,17 +78,18 @@ class Descent:
         `offsets` are fixed logits, one for each target, and the outputs are added to the last of
         them. One output after an offset of zero is thus a sigmoid.
         """
-        inputs = [features]
+        device = self._weights.device
+        inputs, targets = [features.to(device)], targets.to(device)
         for layer, weight in zip(self._layers[:-1], self._transposed, strict=False):
             inputs.append(torch.addmm(layer.bias, inputs[-1], weight).relu_())
             if self._keep < 1 and len(inputs) > 2:
                 kept = torch.rand(inputs[-1].shape, generator=self._generator).lt_(self._keep)
-                inputs[-1].mul_(kept).div_(self._keep)
+                inputs[-1].mul_(kept.to(device)).div_(self._keep)
         logits = torch.addmm(self._layers[-1].bias, inputs[-1], self._transposed[-1])
         if offsets is None:
             error = logits.softmax(1).sub_(targets)
         else:
-            own, joined = slice(-logits.shape[1], None), offsets.clone()
+            own, joined = slice(-logits.shape[1], None), offsets.to(device, copy=True)
             joined[:, own] += logits
             error = joined.softmax(1).sub_(targets)[:, own]
         error.div_(features.shape[0])

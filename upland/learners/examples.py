@@ -1,6 +1,5 @@
 """The rows that a step trains on, and those that it holds out."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
@@ -62,16 +61,6 @@ def with_memory(new: ByClass, memory: Memory) -> dict[int, list[Tensor]]:
         column: [memory.exemplars(column), rows] if column < len(memory) else [rows]
         for column, rows in new.items()
     }
-
-
-def without(rows: Tensor, gone: Tensor) -> Tensor:
-    """`rows`, less one equal row for each row of `gone`."""
-    wanted, kept = Counter(row.tobytes() for row in gone.numpy()), []
-    for row in rows.numpy():
-        key = row.tobytes()
-        kept.append(wanted[key] <= 0)
-        wanted[key] -= 1
-    return rows[torch.tensor(kept, dtype=torch.bool)]
 
 
 def score_held(rows: ByClass, period: int | None, scorer: nn.Module) -> tuple[Tensor, Tensor]:

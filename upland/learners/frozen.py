@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from upland.learners.descent import one_thread
-from upland.learners.examples import Examples, score_held, with_memory, without
+from upland.learners.examples import Examples, score_held, with_memory
+from upland.learners.exemplars import without
 from upland.learners.heads import HeadOptions, Lesson, anchors
 from upland.learners.learner import Learner
 from upland.learners.network import (

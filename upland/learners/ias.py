@@ -12,7 +12,8 @@ from torch import Tensor, nn
 
 from upland.learners.descent import one_thread
 from upland.learners.epochs import Course, IasOptions, train_candidate
-from upland.learners.examples import Examples, score_held, with_memory, without
+from upland.learners.examples import Examples, score_held, with_memory
+from upland.learners.exemplars import without
 from upland.learners.learner import Learner
 from upland.learners.net2net import add_outputs
 from upland.learners.network import (

@@ -13,6 +13,7 @@ from upland.model.chunks import DIGEST_BYTES
 from upland.model.classes import Classes, Members, keys, refuse_near_twins
 from upland.model.commands import Forget, ImageRef, Relabel, Rename
 from upland.model.draft import Draft
+from upland.model.wording import counted
 
 Rows = dict[int, NDArray[np.intp]]
 
@@ -42,7 +43,7 @@ def _forget(draft: Draft, command: Forget) -> Outcome:
     if command.images:
         rows, change = (
             _locate(classes, command.images, only),
-            f"forgot {len(command.images)} images",
+            f"forgot {counted(len(command.images), 'image')}",
         )
     elif only is not None:
         rows, change = {only: np.arange(classes.records[only].images)}, f"forgot {command.label}"
@@ -84,7 +85,9 @@ def _relabel(draft: Draft, images: Sequence[ImageRef], label: str) -> Outcome:
     exact = draft.forget(rows)
     if moving:
         draft.learn({label: moving})
-    return Outcome(f"relabelled {len(images)} images as {label}", exact, learned=len(moving or ()))
+    return Outcome(
+        f"relabelled {counted(len(images), 'image')} as {label}", exact, learned=len(moving or ())
+    )
 
 
 def _locate(classes: Classes, images: Sequence[ImageRef], only: int | None = None) -> Rows:

@@ -18,6 +18,7 @@ from upland.model.extracted import Batch
 from upland.model.history import History, Versions
 from upland.model.learner_state import StoredLearner
 from upland.model.manifest import Manifest, Receipt
+from upland.model.wording import counted
 from upland.storage.blobs import Blobs, Missing, Pages
 from upland.storage.store import Conflict
 
@@ -65,7 +66,7 @@ class Writer:
             times.append(time.perf_counter())
             if arriving:
                 images = sum(map(len, arriving.values()))
-                change = f"learned {images} images of {len(arriving)} classes"
+                change = f"learned {counted(images, 'image')} of {counted(len(arriving), 'class')}"
                 manifests += (self._next(manifest, draft, blobs, change),)
             numbered = {"version": manifests[-1].version}
             receipts = [r if r.version else r.model_copy(update=numbered) for r in receipts]
