@@ -87,6 +87,7 @@ services:
       - ./prometheus.yml:/etc/prometheus/prometheus.yml:ro
       - ray:/tmp/ray:ro
       - prometheus:/prometheus
+    secrets: [ray_token]
 
   grafana:
     image: grafana/grafana:12.1.0
@@ -103,6 +104,10 @@ services:
       - ./grafana/datasource.yaml:/etc/grafana/provisioning/datasources/upland.yaml:ro
       - ./grafana/provider.yaml:/etc/grafana/provisioning/dashboards/upland.yaml:ro
       - ./grafana/dashboard.json:/etc/grafana/dashboards/upland.json:ro
+
+secrets:
+  ray_token:
+    environment: RAY_AUTH_TOKEN
 
 volumes:
   cache:

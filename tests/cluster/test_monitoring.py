@@ -40,7 +40,7 @@ def promtool(*arguments):
 
 
 def test_prometheus_accepts_its_configuration():
-    promtool("check", "config", CLUSTER / "prometheus.yml")
+    promtool("check", "config", "--syntax-only", CLUSTER / "prometheus.yml")
 
 
 def test_each_panel_shows_its_metric_for_the_chosen_model(tmp_path):

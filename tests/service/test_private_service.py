@@ -4,6 +4,8 @@ import ipaddress
 import json
 import shutil
 import subprocess
+import sys
+from pathlib import Path
 
 import httpx
 import psutil
@@ -12,6 +14,7 @@ import pytest
 from tests.making import eventually, picture
 from upland import Classifier, UplandError
 from upland.service import processes, programs
+from upland.service.folder import Folder
 
 COLOURS = "red blue green yellow purple orange teal pink brown gray navy lime".split()  # noqa: SIM905
 
@@ -68,18 +71,14 @@ def test_up_again_changes_nothing(service):
 def test_prometheus_scrapes_the_coordinators_figures(service, tmp_path):
     if not shutil.which("prometheus"):
         pytest.skip("prometheus is not installed")
-    targets = service.folder.sockets / "ray" / "prom_metrics_service_discovery.json"
-    config = {
-        "scrape_configs": [
-            {
-                "job_name": "ray",
-                "scrape_interval": "1s",
-                "authorization": {"credentials_file": service.printed["dashboard_token_file"]},
-                "file_sd_configs": [{"files": [str(targets)]}],
-            }
-        ]
-    }
-    (tmp_path / "config.yml").write_text(json.dumps(config))
+    config = (
+        (Path(__file__).parents[2] / "cluster/prometheus.yml")
+        .read_text()
+        .replace("/tmp/ray", f"{service.folder.sockets}/ray")
+        .replace("/run/secrets/ray_token", service.printed["dashboard_token_file"])
+        .replace("scrape_interval: 10s", "scrape_interval: 1s")
+    )
+    (tmp_path / "config.yml").write_text(config)
     address = f"127.0.0.1:{programs.free_port()}"
     command = ["prometheus", "--config.file=config.yml", f"--web.listen-address={address}"]
 
@@ -170,3 +169,20 @@ def test_a_missing_redis_server_gets_the_install_line(monkeypatch):
     monkeypatch.setattr(shutil, "which", lambda name, path=None: name if name == "brew" else None)
     with pytest.raises(UplandError, match="brew install redis"):
         programs.redis_server()
+
+
+def test_a_plain_job_starts_its_own_service_and_resumes_after_a_kill(
+    tiny_backbone, photos, tmp_path
+):
+    names = [f"#{red:x}{green:x}8" for red in range(0, 16, 3) for green in range(0, 16, 3)]
+    photos("data/train", **dict.fromkeys(names, 4))
+    photos("data/test", **dict.fromkeys(names, 1))
+    flags = f"--data data --out out --learners analytic --backbone {tiny_backbone} --size 32"
+    command = [sys.executable, Path(__file__).parents[2] / "jobs/cifar100.py", *flags.split()]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as first:
+        next(line for line in first.stdout if "10 classes" in line)
+        first.kill()
+    said = subprocess.check_output(command, cwd=tmp_path, text=True)
+    assert "10 classes" not in said
+    assert "36 classes" in said
+    assert not processes.running(Folder.at(tmp_path / "out/service"))
