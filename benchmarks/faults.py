@@ -18,11 +18,12 @@ from typing import Any, TypeVar
 import numpy as np
 import psutil
 
+from benchmarks.node import start_node
 from benchmarks.setting import scratch, tiny_backbone
 from upland import Classifier, UplandError
 from upland.images import Listing, from_memory
 from upland.model.settings import Settings
-from upland.service import lifecycle, processes, programs
+from upland.service import lifecycle, processes
 from upland.service.folder import Folder, Plan
 
 Found = TypeVar("Found")
@@ -73,9 +74,7 @@ class Faults:
         elif kind == "link":
             self._cut_link()
         elif kind == "node":
-            processes.end(self.folder, "node")
-            flags = f"--address={self.plan.ray}", "--num-cpus=1", "--object-store-memory=100000000"
-            processes.start(self.folder, "node", programs.ray_node(self.folder, self.plan, *flags))
+            start_node(self.folder, self.plan)
             self._kill(lambda: titled(self.folder, "node", TITLES["candidate"]), "node")
         elif kind in TITLES:
             self._kill(lambda: titled(self.folder, None, TITLES[kind]))

@@ -81,6 +81,8 @@ def test_mistakes_get_one_line_and_status_2(upland, folder, tmp_path):
         (["learn", folder, "--preset", "quick", *new], "'quick'"),
         (["learn", folder, "--learner", "svm", *new], "analytic, hiland"),
         (["learn", folder, "--learner", "hiland", "--memory", 0, *new], "memory=0"),
+        (["learn", folder, "--backbone", "resnet19", *new], "not a timm model"),
+        (["learn", folder, "--size", 64, *new], "name a backbone too"),
         (["learn", folder, "--option", "depth=3", *new], "depth"),
         (["predict", folder, *new], "there is no model"),
         (["predict", folder, "--top", 0], "--top"),

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from benchmarks.faults import titled
+from benchmarks.node import start_node
 from tests.making import eventually, picture
 from upland import Classifier
 from upland.service import lifecycle, processes, programs
@@ -63,9 +64,7 @@ def test_up_puts_the_actors_on_it_and_down_takes_only_them_off(cluster, services
 
 def test_the_job_outlives_a_node(cluster, services, data, tiny_backbone, tmp_path):
     folder, plan = cluster
-    processes.start(
-        folder, "node", programs.ray_node(folder, plan, f"--address={plan.ray}", "--num-cpus=1")
-    )
+    start_node(folder, plan)
     client = services()
     client.printed = {"env": folder.path / "env"}
     flags = f"--data {data}/cifar100 --sample 100 --learners hiland --backbone {tiny_backbone} --size 64"

@@ -120,6 +120,8 @@ def test_a_refused_batch_shows_in_status_and_can_be_retried(model, redis_url, se
     assert model.learn([picture("green", 0)], "green").version == 2
     assert "differs from 'red'" in model.status().queue.failed[batch]
     model.rename("red", "crimson")
+    next(model.publisher.queue.take_back(batch))
+    assert "cut short" in model.status().queue.failed[batch]
     model.publisher.retry(batch)
     assert model.publisher.wait(batch).learned == 1
     assert model.status().queue.failed == {}

@@ -17,12 +17,7 @@ FOLDER_VARIABLE = "UPLAND_WEIGHTS"
 
 def describe(choice: BackboneChoice) -> BackboneSpec:
     """The spec of a timm model, given by name or as a weights file, with its own preprocessing."""
-    backbone = choice.backbone or ""
-    path = Path(backbone).expanduser()
-    if path.is_dir() and not timm.is_model(backbone):
-        path /= "model.safetensors"
-    file = path.absolute() if path.is_file() else None
-    name = _architecture(file) if file else backbone
+    name, file = identify(choice.backbone or "")
     config = _config(name)
     return BackboneSpec(
         name=name,
@@ -35,6 +30,16 @@ def describe(choice: BackboneChoice) -> BackboneSpec:
         mean=config.mean,
         std=config.std,
     )
+
+
+def identify(backbone: str) -> tuple[str, Path | None]:
+    """The timm name, and the weights file if one was given. Raises for a name that timm lacks."""
+    path = Path(backbone).expanduser()
+    if path.is_dir() and not timm.is_model(backbone):
+        path /= "model.safetensors"
+    name, file = (_architecture(path), path.absolute()) if path.is_file() else (backbone, None)
+    _config(name)
+    return name, file
 
 
 def locate(spec: BackboneSpec) -> Path:

@@ -69,8 +69,8 @@ class History:
     def create(self) -> None:
         """Commit the empty model if there is none, and refuse settings that contradict one."""
         while True:
-            versions = self.check_settings()
             try:
+                versions = self.check_settings()
                 if versions.head is None:
                     self.commit(versions, versions.manifests, Blobs(self.store))
                 return

@@ -70,6 +70,10 @@ class Settings(BackboneChoice):
             raise UplandError(f"preset {self.preset} has a backbone of its own; give only one")
         if not self.backbone and (self.size or self.pooling or self.interpolation):
             raise UplandError("a preset fixes its own size and pooling; name a backbone too")
+        if self.backbone:
+            from upland.backbones.weights import identify
+
+            identify(self.backbone)
         preset = None if self.backbone else self.preset or "balanced"
         options = LEARNER_OPTIONS.get((preset, self.learner), {}) | self.options
         learner = self.model_copy(update={"options": options}).new_learner()

@@ -68,34 +68,21 @@ def redis(folder: Folder) -> Program:
     return Program([redis_server(), *flags], os.environ)
 
 
-def ray_node(folder: Folder, plan: Plan, *flags: str) -> Program:
-    """A node on loopback. Ports are left to the system, so that several can run side by side."""
-    command = [
-        sys.executable,
-        "-m",
-        "ray.scripts.scripts",
-        "start",
-        "--block",
-        "--disable-usage-stats",
-    ]
-    command += ["--node-ip-address=127.0.0.1", "--min-worker-port=0", "--max-worker-port=0"]
-    command += [f"--dashboard-agent-listen-port={free_port()}", *flags]
-    return Program(command, folder.node_environment(plan))
-
-
 def ray_head(folder: Folder, plan: Plan) -> Program:
-    flags = [
-        "--head",
-        f"--port={plan.ray.rpartition(':')[2]}",
-        f"--ray-client-server-port={free_port()}",
-    ]
-    return ray_node(
-        folder,
-        plan,
-        *flags,
-        "--dashboard-host=127.0.0.1",
-        f"--dashboard-port={plan.dashboard_port}",
-    )
+    """On loopback. No port is fixed, so that several can run side by side."""
+    settings = {
+        "node-ip-address": "127.0.0.1",
+        "port": plan.ray.rpartition(":")[2],
+        "dashboard-host": "127.0.0.1",
+        "dashboard-port": plan.dashboard_port,
+        "dashboard-agent-listen-port": free_port(),
+        "ray-client-server-port": free_port(),
+        "min-worker-port": 0,
+        "max-worker-port": 0,
+    }
+    command = [sys.executable, "-m", "ray.scripts.scripts", "start", "--head", "--block"]
+    command += ["--disable-usage-stats", *(f"--{name}={value}" for name, value in settings.items())]
+    return Program(command, folder.node_environment(plan))
 
 
 def deployment(folder: Folder, plan: Plan, action: str) -> Program:

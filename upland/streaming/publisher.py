@@ -84,7 +84,7 @@ class Publisher:
         self.queue.discard(batch)
 
     def _require_failed(self, batch: str) -> None:
-        if self.queue.failure(batch) is None:
+        if batch not in self.queue.failures():
             raise UplandError(f"there is no failed batch {batch!r}; `upland status` lists them")
 
     def _send(self, fields: Mapping[Any, Any]) -> None:

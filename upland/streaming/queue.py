@@ -15,6 +15,7 @@ MAX_ENTRIES = 32
 """The queue's bound. With chunks of about 8 MiB, that is 256 MiB."""
 
 SERVED_SECONDS = 15
+RETRYING = "a retry has begun; if that was cut short, retry again"
 
 ADD = """#!lua
 if redis.call('XLEN', KEYS[1]) >= tonumber(ARGV[1]) then return 0 end
@@ -66,9 +67,13 @@ local entry = redis.call('XRANGE', queue, id, id)[1]
 if not entry then return false end
 if #entry[2] < 7000 then redis.call('XADD', aside, '*', unpack(entry[2])) end -- Lua's limit
 redis.call('XDEL', queue, id)
-redis.call('HSETNX', failed, batch, ARGV[3])
+if redis.call('HSTRLEN', failed, batch) == 0 then redis.call('HSET', failed, batch, ARGV[3]) end
 redis.call('HDEL', staged, 'tries', 'end')
 return redis.call('ZREM', unended, batch)
+"""
+TAKEN_BACK = """#!lua
+if redis.call('XLEN', KEYS[1]) == 0 then redis.call('DEL', KEYS[1]) end
+if redis.call('HSTRLEN', KEYS[2], ARGV[1]) == 0 then redis.call('HDEL', KEYS[2], ARGV[1]) end
 """
 
 
@@ -123,25 +128,29 @@ class Queue:
         self._move(SET_ASIDE, header, reason)
 
     def failure(self, batch: str) -> str | None:
-        reason = self._call("HGET", self._key("failed"), batch)
-        return None if reason is None else str(reason.decode())
+        """Why a batch is set aside; None if it is not, or is being retried."""
+        reason: bytes | None = self._call("HGET", self._key("failed"), batch)
+        return reason.decode() if reason else None
 
     def failures(self) -> dict[str, str]:
         with self.store.client() as client:
-            return {k.decode(): v.decode() for k, v in client.hgetall(self._key("failed")).items()}
+            reasons = client.hgetall(self._key("failed"))
+        return {batch.decode(): reason.decode() or RETRYING for batch, reason in reasons.items()}
 
     def take_back(self, batch: str) -> Iterator[Fields]:
-        """Clear a batch's failure and yield its entries, deleting each once it has been used."""
-        key = self._key(f"aside:{batch}")
+        """Yield a failed batch's entries, deleting each once it has been used.
+
+        Meanwhile its reason is empty rather than gone, so a retry that is cut short stays in sight.
+        """
+        key, failed = self._key(f"aside:{batch}"), self._key("failed")
         with self.store.client() as client:
             if not (last := client.xrevrange(key, count=1)):
                 return
-            client.hdel(self._key("failed"), batch)
+            client.hset(failed, batch, "")
             while found := client.xrange(key, max=last[0][0], count=1):
                 yield found[0][1]
                 client.xdel(key, found[0][0])
-            if not client.xlen(key):
-                client.unlink(key)
+            client.eval(TAKEN_BACK, 2, key, failed, batch)
 
     def discard(self, batch: str) -> None:
         """Drop all that is staged or set aside of a batch."""
