@@ -35,9 +35,9 @@ class Recipe:
 
 
 PHOTOS: dict[Preset, Recipe] = {
-    "fast": Recipe(SMALL, 168),
-    "balanced": Recipe(BASE, 224),
-    "best": Recipe(LARGE, 224),
+    "fast": Recipe("vit_small_patch16_224.augreg_in21k", 224),
+    "balanced": Recipe("vit_base_patch16_224.augreg_in21k", 224),
+    "best": Recipe("vit_base_patch16_224.augreg_in21k", 224),  # Nothing measured was better.
 }
 THUMBNAILS: dict[Preset, Recipe] = {
     "fast": Recipe(BASE, 140, Distillation(56, 768, 1)),

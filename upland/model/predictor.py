@@ -21,7 +21,7 @@ from upland.model.prediction import Choice, Prediction
 from upland.storage.blobs import Blobs
 from upland.storage.store import Store
 
-CLOSE_CALL = 0.7
+CLOSE_CALL = 0.6
 """If the runner-up has this share of the winner's probability, float32 settles the matter.
 
 Half precision could tip such a call, and the answer would then depend on the machine.
