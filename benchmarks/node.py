@@ -3,6 +3,7 @@
 `ray start` joins no cluster that keeps to loopback, so this adds one as `ray.cluster_utils` does.
 """
 
+import os
 import signal
 import sys
 
@@ -23,6 +24,8 @@ if __name__ == "__main__":
 
     parameters = RayParams(
         gcs_address=sys.argv[1],
+        # In the head's folder, each node would delete the working directories that the other uses.
+        temp_dir=f"{os.environ['RAY_TMPDIR']}/n",
         num_cpus=1,
         object_store_memory=150 * 2**20,
         min_worker_port=0,

@@ -71,9 +71,11 @@ def test_the_job_outlives_a_node(cluster, services, data, tiny_backbone, tmp_pat
     line = f"ray job submit --working-dir . -- python jobs/cifar100.py {flags} --out {tmp_path}"
     with ThreadPoolExecutor() as thread:
         job = thread.submit(client.shell, line)
-        eventually(lambda: job.done() or titled(folder, "node", "ray::Extractor"), 200)
+        results = tmp_path / "results.json"
+        eventually(lambda: job.done() or (results.exists() and "steps" in results.read_text()), 200)
+        eventually(lambda: job.done() or titled(folder, "node", "ray::Extractor.extract"))
         assert not job.done(), job.result()
         processes.end(folder, "node")
         job.result()
-    (run,) = json.loads((tmp_path / "results.json").read_text())["runs"].values()
+    (run,) = json.loads(results.read_text())["runs"].values()
     assert [step["evaluation"]["images"] for step in run["steps"]] == list(range(1000, 10001, 1000))
