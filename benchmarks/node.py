@@ -32,7 +32,6 @@ if __name__ == "__main__":
         max_worker_port=0,
         node_manager_port=0,
         dashboard_agent_listen_port=0,
-        include_log_monitor=False,
     )
     node = Node(parameters, head=False, spawn_reaper=False)
     signal.pause()

@@ -59,7 +59,8 @@ def large(model: Classifier, home: Folder, steps: int) -> None:
     seconds = [step(number) for number in range(steps)]
     tenth, last = np.median(seconds[7:12]), np.median(seconds[-5:])
     print(
-        f"steps 8 to 12 took {tenth:.1f} s, the last five {last:.1f} s (medians): {last / tenth:.2f} times"
+        f"steps 8 to 12 took {tenth:.1f} s, the last five {last:.1f} s (medians): "
+        f"{last / tenth:.2f} times"
     )
     (coordinator,) = titled(home, None, TITLES["coordinator"])
     with open(f"/proc/{coordinator.pid}/status") as status:  # noqa: PTH123

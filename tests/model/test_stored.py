@@ -1,4 +1,4 @@
-"""Models as released formats stored them. `python -m tests.model.test_stored` adds this format's."""
+"""Models as released formats stored them. `python -m tests.model.test_stored` adds new ones."""
 
 import shutil
 from pathlib import Path

@@ -130,7 +130,7 @@ ray.init()
 y = np.arange(120) % 3
 X = np.random.default_rng(0).normal(size=(120, 8)) + np.eye(8)[y]
 for kind in (HilandIas, Ias):
-    here, there = (kind(**where).partial_fit(X, y) for where in ({}, {"run_candidates": run_on_ray}))
+    here, there = kind().partial_fit(X, y), kind(run_candidates=run_on_ray).partial_fit(X, y)
     np.testing.assert_allclose(here.predict_proba(X), there.predict_proba(X), atol=1e-4)
 
 def train(candidate, data):

@@ -84,7 +84,8 @@ class Learner(Method):
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """The best label for each row."""
-        return np.take(self.classes_, self.predict_proba(X).argmax(1))
+        labels: NDArray[Any] = self.classes_[self.predict_proba(X).argmax(1)]
+        return labels
 
     def predict_proba(self, X: ArrayLike) -> NDArray[np.float32]:
         """Probabilities [rows, classes]."""
