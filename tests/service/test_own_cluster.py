@@ -68,7 +68,7 @@ def test_the_job_outlives_a_node(cluster, services, data, tiny_backbone, tmp_pat
     client = services()
     client.printed = {"env": folder.path / "env"}
     flags = f"--data {data}/cifar100 --sample 100 --learners hiland "
-f"--backbone {tiny_backbone} --size 64"
+    flags += f"--backbone {tiny_backbone} --size 64"
     line = f"ray job submit --working-dir . -- python jobs/cifar100.py {flags} --out {tmp_path}"
     with ThreadPoolExecutor() as thread:
         job = thread.submit(client.shell, line)
