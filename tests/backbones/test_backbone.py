@@ -51,8 +51,8 @@ def test_the_guard_steps_back_when_features_change(spec, monkeypatch, caplog):
 def test_running_out_of_memory_halves_the_batch(spec, monkeypatch):
     expected, build = Backbone(spec).extract(IMAGES, "float32"), Backbone._build
 
-    def cramped(self, precision):
-        def forward(images, whole=build(self, precision)):  # noqa: B008
+    def cramped(self, network, precision):
+        def forward(images, whole=build(self, network, precision)):  # noqa: B008
             if len(images) > 25:
                 raise torch.OutOfMemoryError
             return whole(images)

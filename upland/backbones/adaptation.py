@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 
 BATCH_IMAGES = 8
 LEARNING_RATE = 1.5e-3
+WARM_UP_BATCHES = 10
 HELD_OUT_IMAGES = 64
 MIN_GAIN = 0.05
 """The share of the held-out distance to the teacher that adapting has to close."""
@@ -53,17 +54,13 @@ def adapt(
         for rows in training[torch.randperm(len(training), generator=generator)].split(BATCH_IMAGES)
     ]
     # The tensors differ in scale a thousandfold, so each gets a rate in proportion to its own.
-    rates = [
-        LEARNING_RATE * float(weight.detach().square().mean().sqrt()) for weight in trained.values()
+    groups = [
+        {"params": [weight], "lr": LEARNING_RATE * float(weight.detach().square().mean().sqrt())}
+        for weight in trained.values()
     ]
-    optimiser = torch.optim.Adam([{"params": [weight]} for weight in trained.values()], fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimiser,
-        rates,
-        len(batches),
-        pct_start=0.1,
-        anneal_strategy="linear",
-        cycle_momentum=False,
+    optimiser = torch.optim.Adam(groups, fused=True)
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimiser, lambda step: min((step + 1) / WARM_UP_BATCHES, 1 - step / len(batches))
     )
     with torch.no_grad():
         before = float(distance(held_out))

@@ -13,6 +13,7 @@ from upland.backbones.hardware import Precision
 from upland.backbones.int8 import compile_int8
 from upland.backbones.network import Network, Pixels, stack
 from upland.backbones.spec import BackboneSpec
+from upland.heap import release_freed_memory
 
 log = logging.getLogger(__name__)
 
@@ -81,11 +82,12 @@ class Backbone:
         """The forward pass in `precision`, or in the next dearer one if that changes features."""
         if precision in self._forwards:
             return self._forwards[precision]
+        network = self.network()
         if precision == "float32":
-            return self._forwards.setdefault(precision, self._build(precision))
-        exact = self._in_batches(self._guarded("float32", ()), probe)
+            return self._forwards.setdefault(precision, self._build(network, precision))
+        exact = self._in_batches(self._build(network, "float32"), probe)
         try:
-            forward = self._build(precision)
+            forward = self._build(network, precision)
             cosine = float(torch.cosine_similarity(self._in_batches(forward, probe), exact).mean())
             trouble = "" if cosine >= GUARD_COSINE else f"features have a cosine of {cosine:.3f}"
         except Exception as error:  # Some networks use an operation that a precision lacks.
@@ -94,10 +96,12 @@ class Backbone:
             dearer = hardware.float_precision() if precision == "compiled" else "float32"
             log.warning("%s in %s: %s. Using %s.", self.spec, precision, trouble, dearer)
             forward = self._guarded(dearer, probe)
+        del network
+        release_freed_memory()
         return self._forwards.setdefault(precision, forward)
 
-    def _build(self, precision: Precision) -> Callable[[Tensor], Tensor]:
-        network = self.network()
+    def _build(self, network: Network, precision: Precision) -> Callable[[Tensor], Tensor]:
+        """Converts `network` in place."""
         if precision == "compiled":
             return compile_int8(network, self._ranges, self.spec.size)
         dtype = getattr(torch, precision)

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from upland.backbones import hardware
 from upland.backbones.network import Network
+from upland.heap import release_freed_memory
 
 STRENGTHS = (0.5, 0.8)
 """How much of a channel's range moves into the weights. Each layer takes the better."""
@@ -103,10 +104,12 @@ def compile_int8(
         layer = network.get_submodule(name)
         assert isinstance(layer, nn.Linear)
         network.set_submodule(name, RoundedLinear(layer, layer_ranges))
+    release_freed_memory()
     example = torch.zeros(2, 3, size, size)
     with warnings.catch_warnings(action="ignore"):
         traced = torch.jit.trace(network, example, check_trace=False)
         graph = openvino.convert_model(traced, example_input=example, input=[-1, 3, size, size])
+    release_freed_memory()
     settings = {
         "INFERENCE_NUM_THREADS": torch.get_num_threads(),
         "INFERENCE_PRECISION_HINT": "bf16" if hardware.float_precision() == "bfloat16" else "f32",

@@ -15,6 +15,7 @@ from upland.backbones.network import Network, Pixels, stack
 from upland.backbones.spec import BackboneChoice, BackboneSpec
 from upland.backbones.weights import describe
 from upland.errors import UplandError
+from upland.heap import release_freed_memory
 
 log = logging.getLogger(__name__)
 
@@ -49,8 +50,11 @@ def settle(
         teacher = Backbone(*tuned(spec, {}, sample))
         targets = teacher.extract(sample, teacher.precision(bulk=True))
         del teacher
+        release_freed_memory()
         spec, adapted = student, adapt(student, sample, targets, distillation.epochs)
-    return tuned(spec, adapted, sample)
+    settled = tuned(spec, adapted, sample)
+    release_freed_memory()
+    return settled
 
 
 def _calibration_images(spec: BackboneSpec) -> int:

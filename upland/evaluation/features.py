@@ -15,8 +15,7 @@ from upland.backbones.spec import BackboneChoice
 from upland.errors import UplandError
 from upland.images import Item, class_name
 from upland.model.embedded import extract_all, settle_on
-from upland.model.extracted import Extracted
-from upland.model.extraction import none_readable
+from upland.model.extracted import Extracted, none_readable
 from upland.model.manifest import Skipped
 
 

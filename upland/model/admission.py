@@ -9,8 +9,7 @@ import numpy as np
 from upland.backbones.spec import BackboneSpec
 from upland.errors import UplandError
 from upland.model.classes import Classes, Members, refuse_near_twins
-from upland.model.extracted import Batch
-from upland.model.extraction import none_readable
+from upland.model.extracted import Batch, none_readable
 from upland.model.manifest import Receipt
 
 MAX_WARNINGS = 100

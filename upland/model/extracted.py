@@ -9,6 +9,7 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
+from upland.errors import UplandError
 from upland.model.manifest import Skipped
 
 
@@ -55,3 +56,8 @@ class Batch:
     id: str
     parts: Sequence[Extracted]
     warnings: Sequence[str] = ()
+
+
+def none_readable(skipped: Sequence[Skipped]) -> UplandError:
+    example = f" ({skipped[0].path}: {skipped[0].reason})" if skipped else ""
+    return UplandError(f"none of the {len(skipped)} images is readable{example}; check the files")

@@ -20,7 +20,7 @@ from upland.errors import UplandError
 from upland.images import Unreadable, decode, dimensions
 from upland.model.cache import FeatureCache
 from upland.model.chunks import DIGEST_BYTES, Chunk, Encoded, image_digest
-from upland.model.extracted import Extracted
+from upland.model.extracted import Extracted, none_readable
 from upland.model.manifest import Skipped
 
 Result = TypeVar("Result")
@@ -109,11 +109,6 @@ def settle_backbone(
     if not spec or not pixels:
         raise none_readable([Skipped(path=i.source, reason=str(_decode(i, size))) for i in images])
     return settle.settle(spec, distillation, pixels)
-
-
-def none_readable(skipped: Sequence[Skipped]) -> UplandError:
-    example = f" ({skipped[0].path}: {skipped[0].reason})" if skipped else ""
-    return UplandError(f"none of the {len(skipped)} images is readable{example}; check the files")
 
 
 def _decode_all(images: Sequence[Encoded], size: int) -> list[Pixels | str]:

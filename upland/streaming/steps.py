@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 
 from upland.errors import Unreachable, UplandError
+from upland.heap import release_freed_memory
 from upland.model.extracted import Batch
 from upland.model.writer import Writer
 from upland.streaming import wire
@@ -15,6 +16,7 @@ log = logging.getLogger(__name__)
 
 MAX_TRIES = 5
 """How often a step or a chunk may fail, or take its process down, before it is set aside."""
+LARGE_STEP_CHUNKS = 16
 
 
 def describe(error: BaseException) -> str:
@@ -88,3 +90,5 @@ def _learn(batches: dict[Header, Batch], queue: Queue, writer: Writer) -> None:
                 *(receipt.version, receipt.batch, receipt.learned, receipt.duplicates),
                 *(len(receipt.skipped), time.monotonic() - began),
             )
+    if sum(len(batch.parts) for batch in batches.values()) > LARGE_STEP_CHUNKS:
+        release_freed_memory()
