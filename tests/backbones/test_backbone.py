@@ -73,7 +73,7 @@ def test_compiling_loads_no_telemetry(tiny_backbone):
 import sys
 from upland.backbones import int8, network, spec, weights
 found = weights.describe(spec.BackboneChoice(backbone={tiny_backbone!r}, size=32))
-int8.compile_int8(network.Network(found), {{}}, 32)
+int8.compile_int8(network.Network(found), {{}})
 print(sys.modules["openvino.tools.ovc.telemetry_utils"].tm.__name__)
 """
     said = subprocess.run(
@@ -82,12 +82,21 @@ print(sys.modules["openvino.tools.ovc.telemetry_utils"].tm.__name__)
     assert said.stdout.strip().endswith("telemetry_stub")
 
 
-def test_the_whole_of_a_long_image_counts(spec):
+@pytest.mark.parametrize("views", [1, 2])
+def test_the_whole_of_a_long_image_counts(spec, views):
+    spec = spec.model_copy(update={"views": views})
     plain = np.zeros((10, 400, 3), np.uint8)
     marked = plain.copy()
     marked[:, :30] = 255
     first, second = Backbone(spec).extract([plain, marked], "float32")
     assert not torch.allclose(first, second, atol=1e-2)
+
+
+def test_two_views_average_the_whole_and_the_middle(spec):
+    image = np.random.default_rng(0).integers(0, 256, (40, 64, 3), np.uint8)
+    views = Backbone(spec).extract([image, image[2:37, 14:49]], "float32")
+    both = Backbone(spec.model_copy(update={"views": 2})).extract([image, image], "float32")
+    torch.testing.assert_close(both, views.mean(0).expand(2, -1))
 
 
 def test_adaptation_nears_the_teacher_and_is_part_of_the_digest(spec, monkeypatch):
@@ -111,12 +120,14 @@ def test_adaptation_that_does_not_help_is_left_out(spec):
     assert adaptation.adapt(spec, IMAGES, noise, epochs=1) == {}
 
 
-def test_a_preset_depends_on_the_images_size_and_adapts_only_for_many(monkeypatch):
-    monkeypatch.setattr(settle, "describe", lambda choice: choice)
+def test_a_preset_depends_on_the_images_size_and_adapts_only_for_many(monkeypatch, spec):
+    monkeypatch.setattr(
+        settle, "describe", lambda choice: spec.model_copy(update={"size": choice.size})
+    )
     photos, thumbnails, few = (
         settle.plan(BackboneChoice(), *batch) for batch in [(4000, 5000), (32, 5000), (32, 10)]
     )
-    assert (photos[0].size, photos[1]) == (224, None)
+    assert (photos[0].size, photos[0].views, photos[1]) == (224, 2, None)
     assert thumbnails[1].size < thumbnails[0].size
     assert few == (thumbnails[0], None), "a small start keeps the teacher's resolution"
 

@@ -7,6 +7,8 @@ import pytest
 
 from tests.making import picture
 from upland import Classifier, UplandError
+from upland.backbones import settle
+from upland.backbones.weights import describe
 from upland.learners import LEARNERS, sums
 from upland.model.cache import FeatureCache
 from upland.model.chunks import image_digest
@@ -188,13 +190,17 @@ def test_an_exported_network_answers_as_the_model_does(
     tmp_path, tiny, folder, learner, options, monkeypatch
 ):
     monkeypatch.setenv("UPLAND_FLOAT32", "1")
+    if learner == "analytic":  # With two views, as the default preset has for photos.
+        monkeypatch.setattr(
+            settle, "describe", lambda c: describe(c).model_copy(update={"views": 2})
+        )
     model = Classifier(tmp_path / "m", **tiny | {"learner": learner, "options": options})
     model.learn([folder / "red", folder / "blue"])
     model.learn(folder / "green")
     model.export(tmp_path / "m.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
     names = json.loads(session.get_modelmeta().custom_metadata_map["classes"])
-    for size in [(24, 24), (57, 40)]:
+    for size in [(24, 24), (57, 40), (33, 90)]:
         images = np.stack([probe.resize(size) for probe in PROBES])
         exported, unknown = session.run(None, {"images": images})
         for ours, row, is_unknown in zip(model.predict(images), exported, unknown, strict=True):

@@ -41,7 +41,7 @@ class Backbone:
             for prefix in (ADAPTED, RANGES)
         )
         self._device = hardware.device()
-        self._batch_size = max(1, BATCH_PIXELS[self._device.type] // spec.size**2)
+        self._batch_size = max(1, BATCH_PIXELS[self._device.type] // spec.size**2 // spec.views)
         self._forwards: dict[Precision, Callable[[Tensor], Tensor]] = {}
         self._turn = threading.Lock()
 
@@ -103,7 +103,7 @@ class Backbone:
     def _build(self, network: Network, precision: Precision) -> Callable[[Tensor], Tensor]:
         """Converts `network` in place."""
         if precision == "compiled":
-            return compile_int8(network, self._ranges, self.spec.size)
+            return compile_int8(network, self._ranges)
         dtype = getattr(torch, precision)
         network.to(self._device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
         return lambda images: network(images.to(dtype, memory_format=torch.channels_last))

@@ -92,9 +92,7 @@ def calibrate(network: Network, images: Tensor) -> dict[str, Tensor]:
 
 
 @torch.no_grad()
-def compile_int8(
-    network: Network, ranges: Mapping[str, Tensor], size: int
-) -> Callable[[Tensor], Tensor]:
+def compile_int8(network: Network, ranges: Mapping[str, Tensor]) -> Callable[[Tensor], Tensor]:
     """Compile `network`, which is used up, for this CPU. Takes a few seconds."""
     # OpenVINO reports its own import over the network unless this module cannot be imported.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
@@ -105,10 +103,11 @@ def compile_int8(
         assert isinstance(layer, nn.Linear)
         network.set_submodule(name, RoundedLinear(layer, layer_ranges))
     release_freed_memory()
-    example = torch.zeros(2, 3, size, size)
+    shape = 3 * network.views, network.size, network.size
+    example = torch.zeros(2, *shape)
     with warnings.catch_warnings(action="ignore"):
         traced = torch.jit.trace(network, example, check_trace=False)
-        graph = openvino.convert_model(traced, example_input=example, input=[-1, 3, size, size])
+        graph = openvino.convert_model(traced, example_input=example, input=[-1, *shape])
     release_freed_memory()
     settings = {
         "INFERENCE_NUM_THREADS": torch.get_num_threads(),

@@ -20,11 +20,11 @@ Pixels = NDArray[np.uint8]
 
 
 class Network(nn.Module):
-    """From preprocessed images [n, 3, size, size] to features [n, width]."""
+    """From preprocessed images [n, 3 x views, size, size] to features [n, width]."""
 
     def __init__(self, spec: BackboneSpec, adapted: Mapping[str, Tensor] | None = None) -> None:
         super().__init__()
-        self.pooling = spec.pooling
+        self.pooling, self.views, self.size = spec.pooling, spec.views, spec.size
         file = locate(spec)
         try:
             self.trunk: Any = _trunk(spec, file)
@@ -35,6 +35,12 @@ class Network(nn.Module):
         self.eval().requires_grad_(False)
 
     def forward(self, images: Tensor) -> Tensor:
+        if self.views == 1:
+            return self._pooled(images)
+        features = self._pooled(images.reshape(-1, 3, self.size, self.size))
+        return features.reshape(-1, self.views, features.shape[1]).mean(1)
+
+    def _pooled(self, images: Tensor) -> Tensor:
         if self.pooling == "own":
             return torch.flatten(self.trunk(images), 1)
         found: Tensor = self.trunk.forward_features(images)
@@ -63,7 +69,19 @@ def _trunk(spec: BackboneSpec, file: Path) -> nn.Module:
 
 
 def preprocess(images: Tensor, spec: BackboneSpec) -> Tensor:
-    """Squash uint8 images [n, height, width, 3] to the backbone's size, whole, and normalise."""
+    """From uint8 images [n, height, width, 3] to the views, of which the first is all of each."""
+    if spec.views == 1:
+        return _squashed(images, spec)
+    _, height, width, _ = images.shape
+    shorter = torch.sym_min(height, width)
+    side = shorter - shorter // 8
+    span = torch.arange(side, device=images.device)  # A slice of this size cannot be exported.
+    middle = images.index_select(1, span + (height - side) // 2)
+    middle = middle.index_select(2, span + (width - side) // 2)
+    return torch.cat([_squashed(images, spec), _squashed(middle, spec)], 1)
+
+
+def _squashed(images: Tensor, spec: BackboneSpec) -> Tensor:
     resized = nn.functional.interpolate(
         images.permute(0, 3, 1, 2).float(),
         size=(spec.size, spec.size),

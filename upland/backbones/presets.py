@@ -32,12 +32,13 @@ class Recipe:
     backbone: str
     size: int
     distillation: Distillation | None = None
+    views: int = 1
 
 
 PHOTOS: dict[Preset, Recipe] = {
     "fast": Recipe("vit_small_patch16_224.augreg_in21k", 224),
-    "balanced": Recipe("vit_base_patch16_224.augreg_in21k", 224),
-    "best": Recipe("vit_base_patch16_224.augreg_in21k", 224),  # Nothing measured was better.
+    "balanced": Recipe("vit_base_patch16_224.augreg_in21k", 224, views=2),
+    "best": Recipe("vit_base_patch16_224.augreg_in21k", 224, views=2),
 }
 THUMBNAILS: dict[Preset, Recipe] = {
     "fast": Recipe(BASE, 140, Distillation(56, 768, 1)),

@@ -32,7 +32,8 @@ def plan(
     recipe = recipes[choice.preset or "balanced"]
     repays = images >= presets.MIN_IMAGES_TO_ADAPT
     chosen = BackboneChoice(backbone=recipe.backbone, size=recipe.size, pooling="tokens")
-    return describe(chosen), recipe.distillation if repays else None
+    spec = describe(chosen).model_copy(update={"views": recipe.views})
+    return spec, recipe.distillation if repays else None
 
 
 def images_needed(spec: BackboneSpec, distillation: presets.Distillation | None) -> int:
@@ -58,7 +59,7 @@ def settle(
 
 
 def _calibration_images(spec: BackboneSpec) -> int:
-    return min(32, max(2, CALIBRATION_PIXELS // spec.size**2))
+    return min(32, max(2, CALIBRATION_PIXELS // spec.size**2 // spec.views))
 
 
 def tuned(

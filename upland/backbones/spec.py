@@ -41,6 +41,8 @@ class BackboneSpec(BaseModel):
     interpolation: Interpolation
     mean: tuple[float, ...] = Field(min_length=3, max_length=3)
     std: tuple[float, ...] = Field(min_length=3, max_length=3)
+    views: Literal[1, 2] = 1
+    """With two, features are the mean of those of the whole image and of a square in its middle."""
     adapted: bool = False
     tuning: str = ""
     """SHA-256 of what the first batch added: adapted weights and the ranges for int8."""

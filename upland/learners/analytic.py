@@ -164,7 +164,7 @@ class Analytic(Learner):
 
 
 def choose_penalty(sums: Sums) -> float:
-    """A penalty that grows with the spread within classes, and falls as small classes fill up.
+    """A penalty that grows as classes overlap, and falls as small classes fill up.
 
     Being a function of the sums, it is as free of order as they are. The constants were fitted on
     a split of training images. Accuracy is flat within a factor of three, so the value is rounded
@@ -175,7 +175,9 @@ def choose_penalty(sums: Sums) -> float:
     counts, energies, means = sums.counts.double(), sums.energies.double(), sums.means.double()
     total = float(energies.mean() - means.mean(0).square().sum())
     within = float((energies - means.square().sum(1)).sum() / (1 - 1 / counts).sum().clamp_min(0.5))
-    penalty = 2.5 * max(within, total / 4, 1e-3) * float((1 / counts).mean()) ** 1.5
+    total = max(total, 1e-3)
+    overlap = min(max(within / total, 0.1), 1) if counts.max() > 1 else 0.5
+    penalty = 5 * total * overlap**3 * float((1 / counts).mean()) ** 1.5
     above_rounding_errors = 1e-7 * len(counts)
     return float(3 ** round(math.log(max(penalty, above_rounding_errors), 3)))
 
