@@ -29,11 +29,11 @@ def main() -> None:
         )
         label = name if published else f"Upland {name}"
         axes.annotate(label, point, (0, -16), textcoords="offset points", ha="center", color=colour)
-    for above, (name, accuracy) in zip((3, -11), ADAPTED.items(), strict=True):
+    for above, (name, accuracy) in zip((3, -10), ADAPTED.items(), strict=True):
         axes.axhline(accuracy, color="#999999", linestyle=":", linewidth=1)
         axes.annotate(
             f"{name}: {accuracy}, not timed",
-            (0.01, accuracy),
+            (0.55, accuracy),
             (0, above),
             xycoords=("axes fraction", "data"),
             textcoords="offset points",

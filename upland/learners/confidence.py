@@ -11,6 +11,9 @@ from torch.nn.functional import normalize
 PASS_RATE = 0.95
 """The share of images of known classes that should not be called unknown."""
 
+SCORE_SHARE = 1.5
+"""How much the top score counts beside closeness, each in units of its own spread."""
+
 FEW_ROWS = 40
 """Fewer held-out rows do not show the 5% quantile, so a normal distribution is assumed."""
 
@@ -49,7 +52,7 @@ class Judge(nn.Module):
         return fit.logits(scores).softmax(1), unknown
 
     def familiarity(self, features: Tensor, scores: Tensor) -> Tensor:
-        """The cosine to the nearest class centre, plus a share of the top score."""
+        """The cosine to the nearest class centre, plus a multiple of the top score."""
         nearest = (normalize(features) @ self.centres.T).amax(1)
         return nearest + self.calibration.score_weight * scores.amax(1)
 
@@ -93,7 +96,7 @@ def fit_unknown(near: Tensor, top: Tensor) -> tuple[float, float]:
         # A few photos from one sitting can be nearly equal; later ones will differ more.
         spread = max(float(near.std()), 0.05) * (1 + 1 / rows) ** 0.5
         return 0, float(near.mean()) - float(stats.t.ppf(PASS_RATE, max(rows - 1, 3))) * spread
-    weight = 0.5 * float(near.std() / top.std()) if top.std() > 1e-6 else 0
+    weight = SCORE_SHARE * float(near.std() / top.std()) if top.std() > 1e-6 else 0
     return weight, float(
         np.quantile((near + weight * top).numpy(), 1 - PASS_RATE, method="weibull")
     )
