@@ -34,7 +34,7 @@ def test_all_data_with_no_exemplars_is_accurate_calibrated_and_knows_its_limits(
     known, strange = (judge.familiarity(rows, judge.scorer(rows)) for rows in halves)
     area = float((known[:, None] > strange).float().mean())
     found = scored(learner.partial_fit(second.features, second.labels), cifar.test)
-    assert area >= 0.81, "it depends on the halves, and these are hard ones"
+    assert area >= 0.84
     assert found.accuracy >= 0.795
     assert found.calibration_error <= 0.03
     assert 0.03 <= found.unknown_rate <= 0.07
@@ -45,6 +45,16 @@ def test_the_penalty_suits_few_and_uneven_images(cifar, sizes, least):
     found = scored(Analytic().partial_fit(*subset(cifar, sizes)), cifar.test)
     assert found.accuracy >= least
     assert 0.02 <= found.unknown_rate <= 0.08
+
+
+def test_a_small_class_unlike_the_large_ones_is_not_called_unknown(cifar):
+    animals = "bear beaver camel cattle elephant fox kangaroo leopard lion otter rabbit seal wolf"
+    large, small = cifar.train.only(animals.split()), ["bus", "chair", "clock"]
+    learner = Analytic(width=1024).partial_fit(large.features, large.labels)
+    for name in small:
+        learner.partial_fit(cifar.train.only([name]).features[:15], [name] * 15)
+    assert learner.judge(cifar.test.only(small).features)[1].mean() <= 0.1
+    assert learner.judge(cifar.test.only(["castle", "rose", "sea"]).features)[1].mean() >= 0.5
 
 
 def test_predictions_do_not_depend_on_steps_or_order(cifar):

@@ -80,8 +80,9 @@ def test_labels_are_any_names_and_probabilities_sum_to_one(make):
     np.testing.assert_allclose(learner.predict_proba(probe).sum(1), 1, rtol=1e-5)
 
 
-def test_rows_far_from_every_class_are_unknown(make):
-    learner = fit(make(), {0: 30, 1: 30, 2: 30})
+@pytest.mark.parametrize("count", [30, 300])
+def test_rows_far_from_every_class_are_unknown(make, count):
+    learner = fit(make(), dict.fromkeys(range(3), count))
     assert learner.judge(rows(9, 40))[1].mean() == 1
     assert learner.judge(rows(1, 200, seed=3))[1].mean() <= 0.2
 

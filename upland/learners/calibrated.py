@@ -1,15 +1,21 @@
 """A method together with its calibration, which is fitted afresh after every change."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import astuple
+from dataclasses import astuple, replace
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
-from upland.learners.confidence import Calibration, Judge, closeness, fit_probabilities, fit_unknown
+from upland.learners.closeness import Closeness
+from upland.learners.confidence import (
+    Calibration,
+    Judge,
+    fit_probabilities,
+    fit_threshold,
+    fit_unknown,
+)
 from upland.learners.exemplars import joined, quota, without
-from upland.learners.protocol import ByClass, Context, Method, State
+from upland.learners.protocol import ByClass, Context, Memory, Method, State
 
 MAX_SAMPLED_CLASSES = 300
 ENOUGH_SCORES = 400
@@ -24,90 +30,95 @@ class Calibrated:
 
     def __init__(self, method: Method, state: State | None = None) -> None:
         self.method = method
-        self._centres = torch.zeros(0, 0)  # Each class's sum of unit rows.
-        self._calibration = Calibration()
+        self._closeness, self._calibration = Closeness(torch.zeros(0, 0)), Calibration()
         if state:
             method.load(_Within(state, METHOD))
-            self._centres = state["centres"]
+            self._closeness = Closeness(state["centres"], state.get("scatter"))
             self._calibration = Calibration(*state["calibration"].tolist())
 
     def state(self) -> dict[str, Tensor]:
-        calibration = torch.tensor(astuple(self._calibration), dtype=torch.float64)
-        own = {"centres": self._centres, "calibration": calibration}
+        own = {name: sums for name, sums in vars(self._closeness).items() if sums is not None}
+        own["calibration"] = torch.tensor(astuple(self._calibration), dtype=torch.float64)
         return own | {METHOD + name: tensor for name, tensor in self.method.state().items()}
 
     def judge(self) -> Judge:
-        return Judge(self.method.scorer(), self._centres, self._calibration)
+        return Judge(self.method.scorer(), self._closeness, self._calibration)
 
     def learn(self, new: ByClass, context: Context) -> None:
         self.method.learn(new, context)
-        known, width = len(self._centres), next(iter(new.values())).shape[1]
-        added = torch.zeros(max(0, max(new) + 1 - known), width)
-        self._centres = torch.cat([self._centres.view(known, width), added])
-        for column, rows in new.items():
-            self._centres[column] += normalize(rows).sum(0)
-        self._calibrate(context, new=new)
+        self._calibrate(self._closeness.with_rows(new, context.memory), context, new=new)
 
     def forget(self, gone: ByClass, emptied: Sequence[int], context: Context) -> bool:
         exact = self.method.forget(gone, emptied, context)
-        self._centres = self._centres.clone()
-        for column, rows in gone.items():
-            self._centres[column] -= normalize(rows).sum(0)
-        self._calibrate(context, gone=gone, dropped=emptied)
+        whole = {column: context.memory.exemplars(column) for column in emptied}
+        closeness = self._closeness.without_rows({**gone, **whole})
+        # Rows that a bounded memory has dropped cannot be taken out of the scatter.
+        exact &= closeness.scatter is None or closeness.are_empty(emptied)
+        self._calibrate(closeness, context, gone=gone, dropped=emptied)
         return exact
 
     def merge(self, source: int, target: int, context: Context) -> bool:
         exact = self.method.merge(source, target, context)
-        self._centres = self._centres.clone()
-        self._centres[target] += self._centres[source]
-        self._calibrate(context, dropped=[source])
+        self._calibrate(self._closeness.merged(source, target), context, dropped=[source])
         return exact
 
     def _calibrate(
         self,
+        closeness: Closeness,
         context: Context,
         new: ByClass = NONE,
         gone: ByClass = NONE,
         dropped: Sequence[int] = (),
     ) -> None:
-        """Fit on the first rows of each class. `context.memory` is as it was before the change."""
-        left = sorted(set(range(len(self._centres))) - set(dropped))
-        self._centres = self._centres[left]
-        kept = context.memory.sizes() + [0] * len(new)
-        at_hand = [
-            (after, before)
-            for after, before in enumerate(left)
-            if kept[before] + len(new.get(before, ())) > len(gone.get(before, ()))
-        ]
-        sampled = at_hand[:: 1 + len(at_hand) // MAX_SAMPLED_CLASSES]
-        sizes = [kept[before] + len(new.get(before, ())) for _, before in sampled]
-        rows = {}
-        for (after, before), limit in zip(
-            sampled, quota(sizes, self.method.calibration_rows), strict=True
-        ):
-            parts = [context.memory.exemplars(before, limit)] if kept[before] else []
-            part = torch.cat(parts + ([new[before][:limit]] if before in new else []))
-            rows[after] = without(part, gone.get(before, part[:0]))[:limit]
-        if not rows:
-            return
+        """Take up `closeness`, and fit again. `context.memory` is as it was before the change."""
+        left = sorted(set(range(len(closeness.centres))) - set(dropped))
+        if (closeness.scatter is None) != (self._closeness.scatter is None):
+            self._calibration = Calibration()  # The last threshold is on another scale.
+        self._closeness = closeness = replace(closeness, centres=closeness.centres[left])
+        rows, at_hand = _first_rows(left, context.memory, new, gone, self.method.calibration_rows)
+        if rows:
+            # Without exemplars only the latest classes are at hand, and they get only their share.
+            share = at_hand / len(left) if self._calibration != Calibration() else 1
+            self._calibration = self._calibration.blend(self._fit(rows), share)
+
+    def _fit(self, rows: ByClass) -> Calibration:
+        closeness, last = self._closeness, self._calibration
         positions, scores = self.method.held_out(rows)
         features, columns = joined(rows)
-        # A class's only row is its centre, and says nothing of how far others would lie from it.
-        accompanied = (self._centres[columns] - normalize(features)).norm(dim=1) > 0.1
-        near = closeness(features, columns, self._centres)
-        fit = self._calibration
-        probabilities = (
-            fit_probabilities(scores, columns[positions]) if len(scores) else (fit.slope, fit.bend)
-        )
-        if len(usable := accompanied[positions].nonzero()[:, 0]) >= ENOUGH_SCORES:
-            unknown = fit_unknown(near[positions[usable]], scores[usable].amax(1))
-        elif accompanied.sum() > 1:
-            unknown = fit_unknown(near[accompanied], torch.zeros(int(accompanied.sum())))
+        near, telling = closeness.left_out(features, columns)
+        if (scored := telling[positions]).sum() >= ENOUGH_SCORES:
+            usable = positions[scored]
+            fit = fit_unknown(near[usable], scores[scored], columns[usable], closeness.rarity())
+        elif telling.sum() > 1:
+            fit = Calibration(threshold=fit_threshold(near[telling]))
         else:
-            unknown = Calibration.score_weight, Calibration.threshold
-        # Without exemplars only the latest classes are at hand, and they get only their share.
-        share = len(at_hand) / len(left) if fit != Calibration() else 1
-        self._calibration = fit.blend(Calibration(*probabilities, *unknown), share)
+            fit = Calibration() if closeness.scatter is None else last
+        slope, bend = (
+            fit_probabilities(scores, columns[positions])
+            if len(scores)
+            else (last.slope, last.bend)
+        )
+        return replace(fit, slope=slope, bend=bend)
+
+
+def _first_rows(
+    left: Sequence[int], memory: Memory, new: ByClass, gone: ByClass, most: int
+) -> tuple[ByClass, int]:
+    """A sample by each class's column after the change, and how many classes have any rows."""
+    kept = memory.sizes() + [0] * len(new)
+    sizes = [kept[before] + len(new.get(before, ())) for before in left]
+    at_hand = [
+        after for after, before in enumerate(left) if sizes[after] > len(gone.get(before, ()))
+    ]
+    # By size, so that the smallest class is among them.
+    sampled = sorted(at_hand, key=sizes.__getitem__)[:: 1 + len(at_hand) // MAX_SAMPLED_CLASSES]
+    rows = {}
+    for after, limit in zip(sampled, quota([sizes[a] for a in sampled], most), strict=True):
+        before = left[after]
+        parts = [memory.exemplars(before, limit)] if kept[before] else []
+        part = torch.cat(parts + ([new[before][:limit]] if before in new else []))
+        rows[after] = without(part, gone.get(before, part[:0]))[:limit]
+    return rows, len(at_hand)
 
 
 class _Within(Mapping[str, Tensor]):

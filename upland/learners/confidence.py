@@ -1,18 +1,22 @@
 """From any learner's scores to honest probabilities, and to "unlike anything I know"."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 import torch
 from scipy import optimize, stats
 from torch import Tensor, nn
-from torch.nn.functional import normalize
+
+from upland.learners.closeness import Closeness
 
 PASS_RATE = 0.95
 """The share of images of known classes that should not be called unknown."""
 
-SCORE_SHARE = 1.5
+SCORE_SHARE = 2
 """How much the top score counts beside closeness, each in units of its own spread."""
+
+EVEN_CLASSES = 0.05
+"""Rarities whose squared differences from their mean sum to less than this hardly differ."""
 
 FEW_ROWS = 40
 """Fewer held-out rows do not show the 5% quantile, so a normal distribution is assumed."""
@@ -28,9 +32,14 @@ class Calibration:
     score_weight: float = 0
     threshold: float = 0.3
     """An image is unknown if its familiarity is below this."""
+    allowance: float = 0
+    """Times the rarity of the best class: few images cover less of what a class can look like."""
 
     def logits(self, scores: Tensor) -> Tensor:
         return self.slope * scores + self.bend * scores.asinh()
+
+    def familiarity(self, near: Tensor, scores: Tensor, rarity: Tensor) -> Tensor:
+        return near + self.score_weight * scores.amax(1) + self.allowance * rarity[scores.argmax(1)]
 
     def blend(self, other: "Calibration", share: float) -> "Calibration":
         pairs = zip(astuple(self), astuple(other), strict=True)
@@ -40,10 +49,10 @@ class Calibration:
 class Judge(nn.Module):
     """From features to probabilities [n, classes] and whether each image is unknown [n]."""
 
-    def __init__(self, scorer: nn.Module, centres: Tensor, calibration: Calibration) -> None:
+    def __init__(self, scorer: nn.Module, closeness: Closeness, calibration: Calibration) -> None:
         super().__init__()
-        self.scorer, self.calibration = scorer, calibration
-        self.centres = nn.Buffer(normalize(centres))
+        self.scorer, self.closeness, self.calibration = scorer, closeness.module(), calibration
+        self.rarity = nn.Buffer(closeness.rarity())
         self.eval()
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
@@ -52,17 +61,7 @@ class Judge(nn.Module):
         return fit.logits(scores).softmax(1), unknown
 
     def familiarity(self, features: Tensor, scores: Tensor) -> Tensor:
-        """The cosine to the nearest class centre, plus a multiple of the top score."""
-        nearest = (normalize(features) @ self.centres.T).amax(1)
-        return nearest + self.calibration.score_weight * scores.amax(1)
-
-
-def closeness(features: Tensor, columns: Tensor, centres: Tensor) -> Tensor:
-    """Each learned row's cosine to the nearest class centre, with the row left out of its own."""
-    unit = normalize(features)
-    cosines = unit @ normalize(centres).T
-    cosines[torch.arange(len(unit)), columns] = (unit * normalize(centres[columns] - unit)).sum(1)
-    return cosines.amax(1)
+        return self.calibration.familiarity(self.closeness(features), scores, self.rarity)
 
 
 def fit_probabilities(scores: Tensor, columns: Tensor) -> tuple[float, float]:
@@ -89,14 +88,19 @@ def fit_probabilities(scores: Tensor, columns: Tensor) -> tuple[float, float]:
     return slope, bend
 
 
-def fit_unknown(near: Tensor, top: Tensor) -> tuple[float, float]:
-    """The score weight and threshold that `PASS_RATE` of these held-out rows would pass."""
-    rows = len(near)
-    if rows < FEW_ROWS:
-        # A few photos from one sitting can be nearly equal; later ones will differ more.
-        spread = max(float(near.std()), 0.05) * (1 + 1 / rows) ** 0.5
-        return 0, float(near.mean()) - float(stats.t.ppf(PASS_RATE, max(rows - 1, 3))) * spread
+def fit_threshold(near: Tensor) -> float:
+    """What `PASS_RATE` of rows like these held-out ones would reach."""
+    if (rows := len(near)) >= FEW_ROWS:
+        return float(np.quantile(near.numpy(), 1 - PASS_RATE, method="weibull"))
+    # A few photos from one sitting can be nearly equal; later ones will differ more.
+    spread = max(float(near.std()), 0.05) * (1 + 1 / rows) ** 0.5
+    return float(near.mean()) - float(stats.t.ppf(PASS_RATE, max(rows - 1, 3))) * spread
+
+
+def fit_unknown(near: Tensor, scores: Tensor, columns: Tensor, rarity: Tensor) -> Calibration:
+    """All three parts of familiarity, and its threshold, from many held-out rows."""
+    top, rarer = scores.amax(1), rarity[columns] - rarity[columns].mean()
     weight = SCORE_SHARE * float(near.std() / top.std()) if top.std() > 1e-6 else 0
-    return weight, float(
-        np.quantile((near + weight * top).numpy(), 1 - PASS_RATE, method="weibull")
-    )
+    fall = -float(rarer @ (near + weight * top) / (rarer @ rarer + EVEN_CLASSES))
+    fit = Calibration(score_weight=weight, allowance=max(0, fall))
+    return replace(fit, threshold=fit_threshold(fit.familiarity(near, scores, rarity)))

@@ -1,0 +1,52 @@
+import pytest
+import torch
+
+from upland.learners import Analytic, closeness
+from upland.learners.calibrated import Calibrated
+from upland.learners.closeness import Closeness
+from upland.learners.exemplars import Rows
+from upland.learners.protocol import Context
+
+
+def classes(*sizes, width=6):
+    generator = torch.Generator().manual_seed(0)
+    return [
+        3 * torch.eye(width)[n] + torch.randn(size, width, generator=generator)
+        for n, size in enumerate(sizes)
+    ]
+
+
+def summed(rows):
+    return Closeness(torch.zeros(0, 0)).with_rows(dict(enumerate(rows)), Rows())
+
+
+@pytest.mark.parametrize("sizes", [(5, 5, 5), (10, 10, 10), (30, 30, 5)])
+def test_steps_and_forgetting_give_the_sums_of_one_step(sizes):
+    rows = classes(*sizes)
+    first = summed(rows[:2])
+    stepped = first.with_rows({2: rows[2]}, Rows(rows[:2]))
+    assert (stepped.scatter is None) == (sum(sizes) < 24)
+    torch.testing.assert_close(vars(stepped), vars(summed(rows)))
+    torch.testing.assert_close(stepped.without_rows({2: rows[2]}).scatter, first.scatter)
+
+
+@pytest.mark.parametrize("size", [5, 200])
+def test_a_row_left_out_scores_as_one_never_learned(size):
+    one, other = classes(size, size)
+    found, _ = summed([one, other]).left_out(one[:1], torch.tensor([0]))
+    torch.testing.assert_close(found, summed([one[1:], other]).module()(one[:1]), rtol=3e-3, atol=0)
+
+
+def test_wide_features_are_averaged_down(monkeypatch):
+    monkeypatch.setattr(closeness, "MAX_COLUMNS", 3)
+    rows = classes(20, 20, width=7)
+    assert summed(rows).scatter.shape == (2, 2)
+    assert summed(rows).module()(rows[0]).isfinite().all()
+
+
+@pytest.mark.parametrize("kept", [30, 2])
+def test_forgetting_is_exact_only_if_the_scatter_can_give_every_row_back(kept):
+    rows, learner = classes(30, 30), Calibrated(Analytic(width=32))
+    learner.learn(dict(enumerate(rows)), Context(Rows(), 0))
+    memory = Rows([part[:kept] for part in rows])
+    assert learner.forget({}, [1], Context(memory, 0)) == (kept == 30)
