@@ -7,6 +7,8 @@ from types import SimpleNamespace
 
 import psutil
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tests.images.samples import pack, pairs, png
 from upland.errors import UplandError
@@ -142,3 +144,18 @@ def test_a_zip_whose_expansion_cannot_be_bounded_is_refused(tmp_path):
         archive.writestr("1.png", png())
     with pytest.raises(UplandError, match="other than Deflate"):
         scan([tmp_path / "a.zip"])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@given(changes=st.lists(st.tuples(st.floats(0, 0.999), st.integers(1, 255)), max_size=4))
+def test_any_damage_gives_items_or_a_one_line_error(tmp_path_factory, kind, changes):
+    archive = pack(tmp_path_factory.mktemp("damaged") / kind, PETS)
+    content = bytearray(archive.read_bytes())
+    for place, bits in changes:
+        content[int(place * len(content.rstrip(b"\0")))] ^= bits
+    archive.write_bytes(content)
+    try:
+        assert all(isinstance(item.read(), bytes) for item in scan_labelled([archive]).items)
+    except UplandError as error:
+        assert changes
+        assert "\n" not in str(error)

@@ -51,7 +51,7 @@ def scan_split(path: AnyPath) -> tuple[Listing, Listing]:
     if untaught := sorted(tested - taught):
         test.warnings.append(f"{tree.path}/{train_name} has no images of {some(untaught)}")
     return (
-        Listing(layout.interleave(train.items), _warnings(tree) + train.warnings),
+        Listing(layout.interleave(train.items), warnings_of(tree) + train.warnings),
         Listing(layout.interleave(test.items), test.warnings),
     )
 
@@ -115,14 +115,14 @@ def _scan_one(path: Path, find_labels: bool) -> Listing:
         return _scan_file(path, find_labels)
     if not tree.images:
         empty = f"{tree.path} holds no images; check the path"
-        return Listing([], [*_warnings(tree), empty])
+        return Listing([], [*warnings_of(tree), empty])
     if not find_labels:
-        return Listing([Item(at, None, read) for _, at, read in tree.images], _warnings(tree))
+        return Listing([Item(at, None, read) for _, at, read in tree.images], warnings_of(tree))
     if path.is_file():
         tree = tree.unwrapped()
     layout.refuse_split(tree)
     found = layout.by_folder(tree)
-    return Listing(found.items, _warnings(tree) + found.warnings)
+    return Listing(found.items, warnings_of(tree) + found.warnings)
 
 
 def _scan_file(path: Path, find_labels: bool) -> Listing:
@@ -150,16 +150,7 @@ def _tree(path: Path, *, by_class: bool) -> Tree | None:
         raise UplandError(f"{escape(str(path))}: {reason(error)}; check the path") from error
     if archive is None:
         raise UplandError(f"{escape(str(path))} does not exist; check the path")
-    tree = Archive(archive).tree()
-    for name in path.relative_to(archive).parts:
-        holder = tree if name in tree.branches() else tree.unwrapped()
-        if name not in holder.branches():
-            raise UplandError(
-                f"{tree.path} has no folder of images called {escape(name)}; "
-                f"it has {some(tree.branches()) or 'none'}"
-            )
-        tree = holder.inside(name)
-    return tree
+    return Archive(archive).tree().descend(path.relative_to(archive).parts)
 
 
 def _split(tree: Tree, name: str) -> Tree:
@@ -169,9 +160,10 @@ def _split(tree: Tree, name: str) -> Tree:
     return part
 
 
-def _warnings(tree: Tree) -> list[str]:
+def warnings_of(tree: Tree) -> list[str]:
+    """What the user should hear about the files that a tree leaves out."""
     packed = sorted("/".join(at) for at in tree.other_files if named_as_archive(at[-1]))
-    unopened = f"archives inside {tree.path} are not opened: {some(packed)}; give each by name"
+    unopened = f"archives inside {tree.path} are not opened: {some(packed)}; give each by itself"
     return tree.warnings + ([unopened] if packed else [])
 
 

@@ -1,10 +1,11 @@
 """What a folder and an archive have in common: images at relative paths."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from upland.images.names import escape
+from upland.errors import UplandError
+from upland.images.names import escape, some
 
 Parts = tuple[str, ...]
 
@@ -65,6 +66,19 @@ class Tree:
             [parts[1:] for parts in self.other_files if within(parts)],
             self.warnings,
         )
+
+    def descend(self, names: Iterable[str]) -> "Tree":
+        """The tree of a folder that a user names, with or without a wrapping folder."""
+        tree = self
+        for name in names:
+            holder = tree if name in tree.branches() else tree.unwrapped()
+            if name not in holder.branches():
+                raise UplandError(
+                    f"{tree.path} has no folder of images called {escape(name)}; "
+                    f"it has {some(tree.branches()) or 'none'}"
+                )
+            tree = holder.inside(name)
+        return tree
 
     def unwrapped(self) -> "Tree":
         """The inner tree if all images lie in one folder that has folders; else this one."""

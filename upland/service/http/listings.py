@@ -8,9 +8,10 @@ from functools import partial
 
 from upland.errors import UplandError
 from upland.images import Item, Listing, class_name, layout
-from upland.images.archives import Archive, named_as_archive
+from upland.images.archives import Archive
 from upland.images.formats import named_as_image, starts_as_image
-from upland.images.names import escape, some
+from upland.images.names import escape
+from upland.images.scanner import warnings_of
 from upland.images.tree import Entry, Tree, is_ignored, is_system_name
 from upland.service.http.bodies import NAMELESS_ARCHIVE
 from upland.service.http.upload import File, Upload
@@ -23,7 +24,7 @@ def unlabelled(upload: Upload) -> Listing:
     listing = Listing()
     for tree in _trees(upload):
         listing.items += [Item(source, None, read) for _, source, read in tree.images]
-        listing.warnings += _warnings(tree)
+        listing.warnings += warnings_of(tree)
     return _not_empty(listing)
 
 
@@ -31,14 +32,14 @@ def labelled(upload: Upload, label: str | None, folder: str | None) -> Listing:
     """With `folder`, only what lies in it counts, as with `learn shop.zip/train`."""
     name, listing = None if label is None else class_name(label), Listing()
     for whole in _trees(upload):
-        tree = _inside(whole, folder) if folder and whole.images else whole
+        tree = whole.descend(filter(None, folder.split("/"))) if folder and whole.images else whole
         tree.images.sort(key=lambda entry: entry.parts)
         if name is None and tree.images:
             found = _by_folder(tree if folder else tree.unwrapped())
         else:
             found = Listing([Item(source, name, read) for _, source, read in tree.images])
         listing.items += found.items
-        listing.warnings += _warnings(tree) + found.warnings
+        listing.warnings += warnings_of(tree) + found.warnings
     return _not_empty(Listing(layout.interleave(listing.items), listing.warnings))
 
 
@@ -84,18 +85,6 @@ def _archive(file: File) -> Tree:
     return tree
 
 
-def _inside(tree: Tree, folder: str) -> Tree:
-    for name in filter(None, folder.split("/")):
-        holder = tree if name in tree.branches() else tree.unwrapped()
-        if name not in holder.branches():
-            raise UplandError(
-                f"{tree.path} has no folder of images called {escape(name)}; "
-                f"it has {some(tree.branches()) or 'none'}"
-            )
-        tree = holder.inside(name)
-    return tree
-
-
 def _by_folder(tree: Tree) -> Listing:
     if not tree.name and not tree.branches():
         raise UplandError(
@@ -106,12 +95,6 @@ def _by_folder(tree: Tree) -> Listing:
     except UplandError as error:
         raise UplandError(f"{error} (send only that folder, or name it in `folder`)") from None
     return layout.by_folder(tree)
-
-
-def _warnings(tree: Tree) -> list[str]:
-    packed = sorted("/".join(at) for at in tree.other_files if named_as_archive(at[-1]))
-    unopened = f"archives inside {tree.path} are not opened: {some(packed)}; send each by itself"
-    return tree.warnings + ([unopened] if packed else [])
 
 
 def _not_empty(listing: Listing) -> Listing:
