@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from upland.errors import UplandError
 from upland.storage.store import Store
 
-PAGE_BYTES = 256 * 1024
+PAGE_BYTES = 255 * 1024
+"""With its header a page stays under 256 KiB. Redis's allocator would round more up to 320."""
 PAGE_TEXTS = 2048
 
 Pages = tuple[str, ...]

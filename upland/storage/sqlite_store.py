@@ -94,7 +94,7 @@ class SqliteStore(Store):
                 database.execute("PRAGMA trusted_schema = OFF")
                 database.execute("PRAGMA secure_delete = ON")
                 yield database
-        except sqlite3.DatabaseError as error:
+        except (sqlite3.DatabaseError, UnicodeDecodeError) as error:  # It quotes damaged text.
             raise UplandError(
                 f"cannot use {self} as a model ({error}); check the path, the folder's rights and "
                 "free space, or restore a copy"
