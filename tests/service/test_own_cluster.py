@@ -62,9 +62,18 @@ def test_up_puts_the_actors_on_it_and_down_takes_only_them_off(cluster, services
     assert is_listening(plan.dashboard_port)
 
 
-def test_the_job_outlives_a_node(cluster, services, data, tiny_backbone, tmp_path):
+def test_the_pool_grows_with_the_backlog_and_shrinks_without(cluster, services):
     folder, plan = cluster
     start_node(folder, plan)
+    client = services()
+    client.printed = {"env": folder.path / "env"}
+    client.shell("python -m tests.service.follow_backlog")
+
+
+def test_the_job_outlives_a_node(cluster, services, data, tiny_backbone, tmp_path):
+    folder, plan = cluster
+    if not processes.running(folder, "node"):
+        start_node(folder, plan)
     client = services()
     client.printed = {"env": folder.path / "env"}
     flags = f"--data {data}/cifar100 --sample 100 --learners hiland "

@@ -75,12 +75,13 @@ class Consumer:
 
     def _turn(self) -> None:
         manifest = self._writer.history.read().current
-        if time.monotonic() - self._beat > SERVED_SECONDS / 10:
-            self._keep_house()
         while header := self._queue.header_after(self._cursor):
             self._cursor = header.entry
             self._waiting.append(header)
         self._dispatch(manifest)
+        # After dispatching, so that the backlog is what no extractor had room for.
+        if time.monotonic() - self._beat > SERVED_SECONDS / 10:
+            self._keep_house()
         self._start_step(manifest)
         futures = [*self._running, *filter(None, [self._step])]
         if not futures:

@@ -1,0 +1,41 @@
+"""A driver for a cluster of two nodes, whose pool has no patience."""
+
+import os
+
+import ray
+from ray.autoscaler.v2.sdk import get_cluster_status
+
+from tests.making import eventually
+from upland.actors import pool
+from upland.actors.placement import NAMESPACE
+from upland.storage.redis_keys import Address
+from upland.streaming.wire import Header
+
+
+def extractors():
+    return [name for name in ray.util.list_named_actors() if name.startswith("extractor-")]
+
+
+def gpus_asked_for():
+    demands = get_cluster_status(ray.get_runtime_context().gcs_address).resource_demands
+    asked = [kind for d in demands.cluster_constraint_demand for kind in d.bundles_by_count]
+    return sum(kind.count * kind.bundle["GPU"] for kind in asked)
+
+
+if __name__ == "__main__":
+    ray.init(namespace=NAMESPACE)
+    eventually(lambda: sum(node["Alive"] for node in ray.nodes()) == 2)
+    pool.GROW_SECONDS, pool.IDLE_SECONDS = 0, 0
+    Address.is_networked = True
+    followed, calls = pool.ExtractorPool(Address.parse(os.environ["UPLAND_MODEL"])), []
+    followed.follow(backlog=5)
+    assert gpus_asked_for() == 0, "there is room still"
+    while followed.has_room():
+        calls.append(followed.extract(Header("1-1", "gone")))
+    followed.follow(backlog=5)
+    eventually(lambda: gpus_asked_for() == 1)
+    assert [call.result() for call in calls] == [None] * len(calls)
+    assert len({name.split("-")[1] for name in extractors()}) == 2, "one on each node"
+    followed.follow(backlog=0)
+    eventually(lambda: len(extractors()) == 1)
+    eventually(lambda: gpus_asked_for() == 0)
