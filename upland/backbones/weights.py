@@ -5,12 +5,13 @@ import hashlib
 import json
 import os
 from pathlib import Path
-
-import timm
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from typing import TYPE_CHECKING
 
 from upland.backbones.spec import BackboneChoice, BackboneSpec
 from upland.errors import UplandError
+
+if TYPE_CHECKING:
+    from timm.models import PretrainedCfg
 
 FOLDER_VARIABLE = "UPLAND_WEIGHTS"
 
@@ -35,7 +36,7 @@ def describe(choice: BackboneChoice) -> BackboneSpec:
 def identify(backbone: str) -> tuple[str, Path | None]:
     """The timm name, and the weights file if one was given. Raises for a name that timm lacks."""
     path = Path(backbone).expanduser()
-    if path.is_dir() and not timm.is_model(backbone):
+    if path.is_dir() and not _known(backbone):
         path /= "model.safetensors"
     name, file = (_architecture(path), path.absolute()) if path.is_file() else (backbone, None)
     _config(name)
@@ -56,7 +57,7 @@ def locate(spec: BackboneSpec) -> Path:
 def _architecture(file: Path) -> str:
     """A file is named after its model, or has timm's config.json beside it."""
     config_file = file.with_name("config.json")
-    if timm.is_model(file.stem) or not config_file.is_file():
+    if _known(file.stem) or not config_file.is_file():
         return file.stem
     try:
         config = json.loads(config_file.read_bytes())
@@ -66,12 +67,17 @@ def _architecture(file: Path) -> str:
         raise UplandError(f"{config_file} is not timm's; name the file after its model") from None
 
 
-def _config(name: str) -> timm.models.PretrainedCfg:
+def _known(name: str) -> "PretrainedCfg | None":
+    import timm  # Slow and large, and a coordinator never looks for weights.
+
     try:
-        config = timm.get_pretrained_cfg(name) if timm.is_model(name) else None
+        return timm.get_pretrained_cfg(name) if timm.is_model(name) else None
     except RuntimeError:  # A known architecture with an unknown tag.
-        config = None
-    if config is None:
+        return None
+
+
+def _config(name: str) -> "PretrainedCfg":
+    if (config := _known(name)) is None:
         raise UplandError(
             f"{name!r} is not a timm model; give a name such as resnet50.a1_in1k, "
             "or a weights file named after its model"
@@ -80,6 +86,8 @@ def _config(name: str) -> timm.models.PretrainedCfg:
 
 
 def _find(name: str) -> Path:
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
     folder = os.environ.get(FOLDER_VARIABLE)
     if folder and (local := Path(folder, f"{name}.safetensors")).is_file():
         return local

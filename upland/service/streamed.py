@@ -13,9 +13,11 @@ from upland.errors import UplandError
 from upland.evaluation.experiment import Experiment
 from upland.evaluation.features import Labelled
 from upland.evaluation.protocol import Step, judged
+from upland.evaluation.scoring import Evaluation
 from upland.images import Item
 from upland.model.chunks import chunked
 from upland.model.extracted import Extracted
+from upland.model.predictor import Snapshot
 from upland.model.settings import Settings
 from upland.model.writer import set_backbone
 from upland.storage.blobs import Blobs
@@ -30,7 +32,10 @@ def stream_through(
     groups: Sequence[Sequence[str]],
     keep: bool,
 ) -> None:
-    """The first model pays for extraction. The others share its backbone, and so its cache."""
+    """The first model pays for extraction. The others share its backbone, and so its cache.
+
+    They learn one after another, so that only one coordinator is in memory.
+    """
     train, test = data
     addresses = {name: replace(server, model=f"job-{experiment.id}-{name}") for name in settings}
     models = {
@@ -41,41 +46,49 @@ def stream_through(
     for name, model in models.items():
         if model.status().version < experiment.steps_done(name):
             raise UplandError(f"the run's model {addresses[name]!r} is gone; give another --out")
-    tested: list[Extracted] = []
-    extracted: set[str] = set()
-    coordinators = [start_coordinator(address, detached=False) for address in addresses.values()]
-    try:
-        ray.get([coordinator.ready.remote() for coordinator in coordinators])
-        for number, group in enumerate(groups):
-            for name, model in models.items():
-                if experiment.steps_done(name) > number:
-                    continue
-                _share_backbone(leader, model)
+    tests = _TestImages(test, pool)
+    pool.warm()  # An extractor dies with its creator, and this one has to outlast each coordinator.
+    for name, model in models.items():
+        _share_backbone(leader, model)
+        try:
+            coordinator = start_coordinator(addresses[name], detached=False)
+            ray.get(coordinator.ready.remote())
+            for group in groups[experiment.steps_done(name) :]:
                 # If this step was learned just before a crash, its images are now duplicates.
                 began = time.perf_counter()
                 model.publisher.wait(
                     model.publisher.publish([i for i in train if i.label in group])
                 )
-                seconds, snapshot = time.perf_counter() - began, model.predictor.snapshot()
-                unseen = set(snapshot.classes) - extracted
-                tested += pool.extract_all(chunked(i for i in test if i.label in unseen), len(test))
-                extracted |= unseen
-                known = Labelled.of(tested).only(snapshot.classes)
-                probabilities, unknown = (
-                    found.numpy() for found in snapshot.judged(known.features)
-                )
-                evaluation = judged(known, snapshot.classes, probabilities, unknown)
+                seconds = time.perf_counter() - began
+                evaluation = tests.score(model.predictor.snapshot())
                 experiment.add_step(
                     name, Step(classes=list(group), learn_seconds=seconds, evaluation=evaluation)
                 )
-    finally:
-        for address in addresses.values():
-            stop_coordinator(address)
+        finally:
+            stop_coordinator(addresses[name])
     for name, model in models.items():
         if keep:
             print(f"Kept {addresses[name]!r}")
         else:
             model.publisher.queue.delete_model()
+
+
+class _TestImages:
+    """Extracts each class's test images once, when a model first knows the class."""
+
+    def __init__(self, items: Sequence[Item], pool: ExtractorPool) -> None:
+        self._items, self._pool = items, pool
+        self._parts: list[Extracted] = []
+        self._classes: set[str] = set()
+
+    def score(self, snapshot: Snapshot) -> Evaluation:
+        unseen = set(snapshot.classes) - self._classes
+        chunks = chunked(item for item in self._items if item.label in unseen)
+        self._parts += self._pool.extract_all(chunks, len(self._items))
+        self._classes |= unseen
+        known = Labelled.of(self._parts).only(snapshot.classes)
+        probabilities, unknown = (found.numpy() for found in snapshot.judged(known.features))
+        return judged(known, snapshot.classes, probabilities, unknown)
 
 
 def _share_backbone(leader: Classifier, model: Classifier) -> None:
