@@ -1,4 +1,3 @@
-#!/usr/bin/env python
 """What serving adds to the backbone's own time, for a model of 100 classes.
 
 predict: a prediction over HTTP, against the bare forward pass in the same precision.
@@ -6,28 +5,22 @@ add:     a new class of 20 photos sent to a running service, against extracting 
 """
 
 import argparse
-import contextlib
-import http.client
-import json
-import os
 import statistics
-import subprocess
 import sys
-import tempfile
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 
+from benchmarks.client import Client, served
+from benchmarks.setting import scratch, seconds
 from upland.backbones import hardware
 from upland.backbones.network import stack
 from upland.classifier import Classifier
 from upland.images import Item, Listing, decode, scan_labelled
-from upland.model.cache import FOLDER_VARIABLE
 from upland.model.chunks import DIGEST_BYTES, chunked
 from upland.model.extracted import Batch, Extracted
 from upland.model.extraction import extract
@@ -35,7 +28,7 @@ from upland.model.predictor import CLOSE_CALL
 from upland.model.settings import Settings
 from upland.model.writer import Writer
 from upland.service import lifecycle
-from upland.service.folder import TOKEN_VARIABLE, Folder
+from upland.service.folder import Folder
 
 CLASSES, REAL_CLASSES, GENERATED_ROWS = 100, 5, 100
 PHOTOS, ADDED_CLASSES = 20, 6
@@ -43,12 +36,6 @@ MAX_RATIO, MAX_EXTRA_SECONDS = 1.3, 2.0
 
 Photos = Sequence[Sequence[Item]]
 """The photos of each class."""
-
-
-def seconds(work: Callable[[], object]) -> float:
-    began = time.perf_counter()
-    work()
-    return time.perf_counter() - began
 
 
 def fill(model: Classifier, classes: Photos) -> None:
@@ -74,31 +61,8 @@ def fill(model: Classifier, classes: Photos) -> None:
     )
 
 
-def post(url: str, path: str, body: bytes, headers: dict[str, str]) -> Any:
-    """On a new connection each time, as curl would."""
-    with contextlib.closing(http.client.HTTPConnection(url.removeprefix("http://"))) as server:
-        server.request("POST", path, body, headers)
-        response = server.getresponse()
-        answer = json.load(response)
-    assert response.status == 200, answer
-    return answer
-
-
-@contextlib.contextmanager
-def served(path: Path) -> Iterator[str]:
-    command = [sys.executable, "-m", "upland", "serve", f"--model={path}", "--port=0"]
-    environment = os.environ | {TOKEN_VARIABLE: ""}
-    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            assert server.stdout
-            link = next(line for line in server.stdout if line.startswith("Page")).split()[1]
-            yield link.partition("/#")[0]
-        finally:
-            server.terminate()
-
-
 @torch.no_grad()
-def compare_predictions(model: Classifier, url: str, classes: Photos) -> bool:
+def compare_predictions(model: Classifier, client: Client, classes: Photos) -> bool:
     backbone, device = model.predictor.snapshot().backbone, hardware.device()
     dtype, order = getattr(torch, backbone.precision(bulk=False)), torch.channels_last
     network = backbone.network().to(device, dtype, memory_format=order)  # type: ignore[call-overload]
@@ -112,9 +76,9 @@ def compare_predictions(model: Classifier, url: str, classes: Photos) -> bool:
         files = [item.read() for item in photos[PHOTOS // 2 : PHOTOS]]
         inputs = [stack([decode(f, backbone.spec.size)], backbone.spec, device) for f in files]
         bare.append([seconds(partial(forward, x.to(dtype, memory_format=order))) for x in inputs])
-        over_http.append([seconds(partial(post, url, "/predict", file, {})) for file in files])
+        over_http.append([seconds(partial(client.request, "/predict", file)) for file in files])
     for item in (item for photos in classes[:REAL_CLASSES] for item in photos[PHOTOS // 2 :]):
-        best, second = post(url, "/predict?top=2", item.read(), {})["predictions"][0]["top"]
+        best, second = client.request("/predict?top=2", item.read())["predictions"][0]["top"]
         close_calls += second["probability"] > CLOSE_CALL * best["probability"]
     alone, whole = (1000 * float(np.median(times[1:])) for times in (bare, over_http))
     print(f"Medians of {np.size(bare[1:])} photos; {close_calls} are close calls, run in float32.")
@@ -124,23 +88,17 @@ def compare_predictions(model: Classifier, url: str, classes: Photos) -> bool:
     return whole / alone <= MAX_RATIO
 
 
-def compare_additions(model: Classifier, url: str, token: str, classes: Photos) -> bool:
-    backbone, boundary = model.predictor.snapshot().backbone, os.urandom(16).hex()
+def compare_additions(model: Classifier, client: Client, classes: Photos) -> bool:
+    backbone = model.predictor.snapshot().backbone
     precision = backbone.precision(bulk=False)
-    headers = {
-        "Authorization": f"Bearer {token}",
-        "Content-Type": f"multipart/form-data; boundary={boundary}",
-    }
 
     def extract_alone(photos: Sequence[Item]) -> None:
         for chunk in chunked(photos):
             extract(chunk, backbone, precision, None)
 
     def add(number: int, photos: Sequence[Item]) -> None:
-        head = f'--{boundary}\r\nContent-Disposition: form-data; name="f"; filename="photo"\r\n\r\n'
-        body = b"".join(head.encode() + item.read() + b"\r\n" for item in photos)
-        body += f"--{boundary}--\r\n".encode()
-        assert post(url, f"/batches?wait=true&label=new+{number}", body, headers)["learned"]
+        named = [replace(item, label=f"new {number}") for item in photos]
+        assert client.upload("/batches?wait=true", named)["learned"]
 
     extra = []
     print(f"Adding {PHOTOS} photos   extracting alone   sent and learned   difference")
@@ -173,20 +131,19 @@ def main() -> None:
         parser.error(f"{given.data} needs {needed} classes of at least {PHOTOS} photos")
 
     met = []
-    with tempfile.TemporaryDirectory() as scratch:
-        os.environ[FOLDER_VARIABLE] = str(Path(scratch, "cache"))
+    with scratch() as place:
         if given.only != "add":
-            fill(model := Classifier.open(path := Path(scratch, "m.upland"), settings), classes)
-            with served(path) as url:
-                met.append(compare_predictions(model, url, classes))
+            fill(model := Classifier.open(path := place / "m.upland", settings), classes)
+            with served(path) as client:
+                met.append(compare_predictions(model, client, classes))
         if given.only != "predict":
-            folder = Folder.at(Path(scratch, "service"))
+            folder = Folder.at(place / "service")
             plan = lifecycle.up(folder, settings, port=0)
             try:
                 assert plan.http
                 fill(model := Classifier.open(plan.model), classes)
                 token = (folder.path / "http-token").read_text()
-                met.append(compare_additions(model, plan.http, token, classes))
+                met.append(compare_additions(model, Client(plan.http, token), classes))
             finally:
                 lifecycle.down(folder)
     sys.exit(0 if all(met) else "A target is missed.")

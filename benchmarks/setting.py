@@ -3,7 +3,8 @@
 import contextlib
 import os
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from upland.model.cache import FOLDER_VARIABLE
@@ -15,6 +16,12 @@ def scratch() -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="upland-bench-") as folder:
         os.environ[FOLDER_VARIABLE] = str(Path(folder, "cache"))
         yield Path(folder)
+
+
+def seconds(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
 
 
 def tiny_backbone(folder: Path) -> str:

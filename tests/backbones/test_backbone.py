@@ -1,3 +1,4 @@
+import io
 import json
 import shutil
 import subprocess
@@ -8,8 +9,10 @@ import pytest
 import safetensors.torch
 import timm
 import torch
+from PIL import Image
 
 from tests.making import picture
+from upland import Classifier
 from upland.backbones import adaptation, hardware, presets, settle
 from upland.backbones.backbone import Backbone
 from upland.backbones.spec import BackboneChoice
@@ -92,6 +95,22 @@ def test_the_whole_of_a_long_image_counts(spec, views):
     assert not torch.allclose(first, second, atol=1e-2)
 
 
+def test_the_default_for_photos_knows_a_subject_at_the_end_of_a_long_image(data, tmp_path):
+    def at_one_end(item):
+        canvas = Image.new("RGB", (896, 224), "gray")
+        canvas.paste(Image.open(io.BytesIO(item.read())).resize((224, 224)))
+        return canvas
+
+    names = ("Banana", "Leek", "Orange", "Watermelon")
+    taught, tested = (
+        [item for item in part.items if item.label in names][:count]
+        for part, count in zip(scan_split(data / "grocery.zip"), (16, 12), strict=True)
+    )
+    model = Classifier(tmp_path / "m")
+    model.learn(map(at_one_end, taught), [item.label for item in taught])
+    assert model.evaluate(map(at_one_end, tested), [item.label for item in tested]).accuracy > 0.9
+
+
 def test_two_views_average_the_whole_and_the_middle(spec):
     image = np.random.default_rng(0).integers(0, 256, (40, 64, 3), np.uint8)
     views = Backbone(spec).extract([image, image[2:37, 14:49]], "float32")
@@ -122,12 +141,14 @@ def test_adaptation_that_does_not_help_is_left_out(spec):
 
 def test_a_preset_depends_on_the_images_size_and_adapts_only_for_many(monkeypatch, spec):
     monkeypatch.setattr(
-        settle, "describe", lambda choice: spec.model_copy(update={"size": choice.size})
+        settle,
+        "describe",
+        lambda choice: spec.model_copy(update=choice.model_dump(include={"size", "pooling"})),
     )
     photos, thumbnails, few = (
         settle.plan(BackboneChoice(), *batch) for batch in [(4000, 5000), (32, 5000), (32, 10)]
     )
-    assert (photos[0].size, photos[0].views, photos[1]) == (224, 2, None)
+    assert (photos[0].size, photos[0].pooling, photos[1]) == (224, "centre", None)
     assert thumbnails[1].size < thumbnails[0].size
     assert few == (thumbnails[0], None), "a small start keeps the teacher's resolution"
 

@@ -23,7 +23,9 @@ def device() -> torch.device:
 def _cpu_flags() -> frozenset[str]:
     """x86 flags as Linux names them. torch has no public call for these before 2.11."""
     listing = Path("/proc/cpuinfo")
-    return frozenset(listing.read_text().split() if listing.exists() else ())
+    flags = frozenset(listing.read_text().split() if listing.exists() else ())
+    # torch and OpenVINO both compute with oneDNN, which this variable keeps from the newer units.
+    return flags & {"avx2"} if os.environ.get("ONEDNN_MAX_CPU_ISA") == "AVX2" else flags
 
 
 def float_precision() -> Precision:
@@ -36,13 +38,17 @@ def float_precision() -> Precision:
 
 
 def compiles() -> bool:
-    """Compiling pays with VNNI. Without, x86 sums int8 products in 16 bits: slow, and unsafe."""
     return (
         os.environ.get(FLOAT32_VARIABLE) != "1"
         and not torch.cuda.is_available()
-        and bool(_cpu_flags() & {"avx512_vnni", "avx_vnni", "amx_int8"})
+        and "avx2" in _cpu_flags()
         and importlib.util.find_spec("openvino") is not None
     )
+
+
+def largest_int8_weight() -> int:
+    """Without VNNI, x86 sums two int8 products in 16 bits, which 8-bit weights could overflow."""
+    return 127 if _cpu_flags() & {"avx512_vnni", "avx_vnni", "amx_int8"} else 63
 
 
 def trains_in_bfloat16() -> bool:

@@ -31,7 +31,7 @@ class RoundedLinear(nn.Module):
     `ranges` is [3, inputs]: each input channel's lowest value, highest value and divisor.
     """
 
-    def __init__(self, layer: nn.Linear, ranges: Tensor) -> None:
+    def __init__(self, layer: nn.Linear, ranges: Tensor, largest: int = 127) -> None:
         super().__init__()
         lowest, highest, divisor = ranges
         low, high = (
@@ -42,7 +42,7 @@ class RoundedLinear(nn.Module):
         self.zero = round(-low / self.step)
         weight = layer.weight * divisor
         self.factor = nn.Buffer(1 / divisor)
-        self.weight_step = nn.Buffer(weight.abs().amax(1, keepdim=True).clamp_min(1e-12) / 127)
+        self.weight_step = nn.Buffer(weight.abs().amax(1, keepdim=True).clamp_min(1e-12) / largest)
         self.weight = nn.Buffer((weight / self.weight_step).round().to(torch.int8))
         self.bias = layer.bias
 
@@ -101,7 +101,9 @@ def compile_int8(network: Network, ranges: Mapping[str, Tensor]) -> Callable[[Te
     for name, layer_ranges in ranges.items():
         layer = network.get_submodule(name)
         assert isinstance(layer, nn.Linear)
-        network.set_submodule(name, RoundedLinear(layer, layer_ranges))
+        network.set_submodule(
+            name, RoundedLinear(layer, layer_ranges, hardware.largest_int8_weight())
+        )
     release_freed_memory()
     shape = 3 * network.views, network.size, network.size
     example = torch.zeros(2, *shape)

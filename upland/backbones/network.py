@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
-import timm
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
@@ -17,6 +16,11 @@ from upland.errors import UplandError
 
 Pixels = NDArray[np.uint8]
 """One image: height x width x RGB."""
+
+CENTRE_SPREAD = 0.12
+"""The deviation of `centre` pooling's Gaussian, as a share of the image's side."""
+CLASS_TOKEN_SHARE = 0.7
+"""In `centre` pooling. The class token is what speaks for a subject at the edge."""
 
 
 class Network(nn.Module):
@@ -46,10 +50,21 @@ class Network(nn.Module):
         found: Tensor = self.trunk.forward_features(images)
         if self.pooling == "map":
             return found.flatten(1)
-        return torch.cat([found[:, 0], found[:, self.trunk.num_prefix_tokens :].mean(1)], 1)
+        whole, patches = found[:, 0], found[:, self.trunk.num_prefix_tokens :]
+        if self.pooling == "tokens":
+            return torch.cat([whole, patches.mean(1)], 1)
+        weights = _centre_weights(*self.trunk.patch_embed.grid_size).to(patches)
+        return torch.cat([CLASS_TOKEN_SHARE * whole, weights @ patches], 1)
+
+
+def _centre_weights(*grid: int) -> Tensor:
+    down, across = (((torch.arange(n) + 0.5) / n - 0.5).square() for n in grid)
+    return (-(down[:, None] + across).flatten() / (2 * CENTRE_SPREAD**2)).softmax(0)
 
 
 def _trunk(spec: BackboneSpec, file: Path) -> nn.Module:
+    import timm  # Slow and large, and a coordinator never builds a network.
+
     config, weights = timm.get_pretrained_cfg(spec.name), timm.models.load_state_dict(str(file))
     assert config
     # Told to drop the classifier as it loads, timm would pass over missing weights of any kind.

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from upland.backbones.spec import BackboneChoice, Preset
+from upland.backbones.spec import BackboneChoice, Pooling, Preset
 
 SMALL = "vit_small_patch14_dinov2.lvd142m"
 BASE = "vit_base_patch14_reg4_dinov2.lvd142m"
@@ -32,13 +32,14 @@ class Recipe:
     backbone: str
     size: int
     distillation: Distillation | None = None
+    pooling: Pooling = "tokens"
     views: int = 1
 
 
 PHOTOS: dict[Preset, Recipe] = {
-    "fast": Recipe("vit_small_patch16_224.augreg_in21k", 224),
-    "balanced": Recipe("vit_base_patch16_224.augreg_in21k", 224, views=2),
-    "best": Recipe("vit_base_patch16_224.augreg_in21k", 224, views=2),
+    "fast": Recipe("vit_small_patch16_224.augreg_in21k", 224, pooling="centre"),
+    "balanced": Recipe("vit_base_patch16_224.augreg_in21k", 224, pooling="centre"),
+    "best": Recipe("vit_base_patch16_224.augreg_in21k", 224, pooling="centre", views=2),
 }
 THUMBNAILS: dict[Preset, Recipe] = {
     "fast": Recipe(BASE, 140, Distillation(56, 768, 1)),

@@ -31,7 +31,7 @@ def plan(
     recipes = presets.THUMBNAILS if longer_side <= presets.THUMBNAIL_PIXELS else presets.PHOTOS
     recipe = recipes[choice.preset or "balanced"]
     repays = images >= presets.MIN_IMAGES_TO_ADAPT
-    chosen = BackboneChoice(backbone=recipe.backbone, size=recipe.size, pooling="tokens")
+    chosen = BackboneChoice(backbone=recipe.backbone, size=recipe.size, pooling=recipe.pooling)
     spec = describe(chosen).model_copy(update={"views": recipe.views})
     return spec, recipe.distillation if repays else None
 

@@ -6,8 +6,9 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 Preset = Literal["fast", "balanced", "best"]
-Pooling = Literal["own", "tokens", "map"]
-"""The network's own pooled output; class token and mean patch token; the whole last feature map."""
+Pooling = Literal["own", "tokens", "centre", "map"]
+"""The network's own pooled output; class token and mean patch token; the same with the patches
+weighted towards the middle; the whole last feature map."""
 
 Interpolation = Literal["bilinear", "bicubic"]
 

@@ -1,5 +1,7 @@
 """The `upland` command. Results go to stdout; progress, warnings and errors to stderr."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -22,6 +24,9 @@ for commands in (learning, correcting, measuring, serving, http):
 
 
 def main() -> None:
+    # Collecting among torch's objects, as they are imported and at exit, takes a second or more.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     logging.basicConfig(format="%(message)s")
     warnings.filterwarnings("ignore", module="PIL")  # Odd metadata; unreadable images are named.
     try:

@@ -30,7 +30,7 @@ def _creation_flags(
     backbone: Annotated[str | None, Option(help="Any timm model, by name or weights file.")] = None,
     size: Annotated[int | None, Option(help="The backbone's input, in pixels.")] = None,
     pooling: Annotated[
-        str | None, Option(help="The backbone's output: own, tokens or map.")
+        str | None, Option(help="The backbone's output: own, tokens, centre or map.")
     ] = None,
     memory: Annotated[int | None, Option(help="Keep at most so many exemplars.")] = None,
     selection: Annotated[

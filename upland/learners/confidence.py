@@ -4,7 +4,6 @@ from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 import torch
-from scipy import optimize, stats
 from torch import Tensor, nn
 
 from upland.learners.closeness import Closeness
@@ -66,6 +65,8 @@ class Judge(nn.Module):
 
 def fit_probabilities(scores: Tensor, columns: Tensor) -> tuple[float, float]:
     """The slope and bend under which the top probability best foretells a right answer."""
+    from scipy import optimize  # Slow to import, and prediction never needs it.
+
     right = (scores.argmax(1) == columns).double().numpy()
     # One imagined answer of each kind, or a few rows that are all right would promise certainty.
     right = (right * len(right) + 1) / (len(right) + 2)
@@ -92,9 +93,11 @@ def fit_threshold(near: Tensor) -> float:
     """What `PASS_RATE` of rows like these held-out ones would reach."""
     if (rows := len(near)) >= FEW_ROWS:
         return float(np.quantile(near.numpy(), 1 - PASS_RATE, method="weibull"))
+    from scipy.special import stdtrit
+
     # A few photos from one sitting can be nearly equal; later ones will differ more.
     spread = max(float(near.std()), 0.05) * (1 + 1 / rows) ** 0.5
-    return float(near.mean()) - float(stats.t.ppf(PASS_RATE, max(rows - 1, 3))) * spread
+    return float(near.mean()) - float(stdtrit(max(rows - 1, 3), PASS_RATE)) * spread
 
 
 def fit_unknown(near: Tensor, scores: Tensor, columns: Tensor, rarity: Tensor) -> Calibration:
