@@ -45,14 +45,22 @@ def batch(number: int) -> Listing:
     classes = (2 * number + np.arange(IMAGES) % 2) % CLASSES
     colours = np.random.default_rng(0).integers(40, 215, (CLASSES, 1, 1, 3))
     noise = np.random.default_rng(number + 1).integers(-40, 40, (IMAGES, 12, 12, 3))
-    return Listing(from_memory((colours[classes] + noise).astype(np.uint8), classes.tolist()))
+    items = from_memory((colours[classes] + noise).astype(np.uint8), classes.tolist())
+    return Listing(items, [str(number)])  # The warning takes its number into its receipt.
 
 
-def publish_forever(url: str, acknowledged: Any) -> None:
+def retry_failed(model: Classifier, retries: Any) -> None:
+    """As a user would. Five faults in one step have its batch set aside."""
+    for failed in model.publisher.queue.failures():
+        model.publisher.retry(failed)
+        retries.value += 1
+
+
+def publish_forever(url: str, acknowledged: Any, retries: Any) -> None:
     """After a kill, its successor sends the unacknowledged batch again."""
     while True:
         with contextlib.suppress(UplandError):
-            model = Classifier.open(url)
+            retry_failed(model := Classifier.open(url), retries)
             if acknowledged.value < model.status().version + AHEAD:
                 model.publish(batch(acknowledged.value))
                 acknowledged.value += 1
@@ -64,6 +72,7 @@ class Faults:
         self.folder, self.plan, self.model = folder, plan, Classifier.open(plan.model)
         self._spawning = multiprocessing.get_context("spawn")
         self.acknowledged = self._spawning.Value("i", 0, lock=False)
+        self.retries = self._spawning.Value("i", 0, lock=False)
         self.publisher = self._new_publisher()
 
     def inject(self, kind: str) -> None:
@@ -75,7 +84,15 @@ class Faults:
             self._cut_link()
         elif kind == "node":
             start_node(self.folder, self.plan)
-            self._kill(lambda: titled(self.folder, "node", TITLES["candidate"]), "node")
+            # Once it has a candidate, unless Ray keeps those of two whole batches on the head.
+            later = self.acknowledged.value + 2
+            wait_for(
+                lambda: (
+                    titled(self.folder, "node", TITLES["candidate"])
+                    or self.acknowledged.value > later
+                )
+            )
+            processes.end(self.folder, "node")
         elif kind in TITLES:
             self._kill(lambda: titled(self.folder, None, TITLES[kind]))
         else:
@@ -101,7 +118,9 @@ class Faults:
 
     def _new_publisher(self) -> BaseProcess:
         publisher = self._spawning.Process(
-            target=publish_forever, args=(self.plan.model, self.acknowledged), daemon=True
+            target=publish_forever,
+            args=(self.plan.model, self.acknowledged, self.retries),
+            daemon=True,
         )
         publisher.start()
         return publisher
@@ -136,16 +155,11 @@ def run(faults: int, seed: int, folder: Path) -> str:
     )
     home = Folder.at(folder / "service")
     service = Faults(home, lifecycle.up(home, settings))
-    model, retried = service.model, set()
+    model = service.model
 
     def settled() -> bool:
-        """A batch that was reported as failed is retried, as a user would."""
-        status = model.status()
-        assert status.queue
-        for failed in status.queue.failed:
-            retried.add(failed)
-            model.publisher.retry(failed)
-        return not status.queue.entries and not status.queue.failed
+        retry_failed(model, service.retries)
+        return not len(model.publisher.queue) and not model.publisher.queue.failures()
 
     try:
         kinds = [
@@ -156,7 +170,8 @@ def run(faults: int, seed: int, folder: Path) -> str:
             service.inject(kind)
             counts[kind] += 1
             print(
-                f"{counts.total():4} {kind:12} {service.acknowledged.value} batches acknowledged",
+                f"{counts.total():4} {kind:12} {service.acknowledged.value} batches acknowledged, "
+                f"{service.retries.value} retried",
                 flush=True,
             )
         service.publisher.kill()
@@ -171,13 +186,16 @@ def run(faults: int, seed: int, folder: Path) -> str:
     assert status.version in (acknowledged, acknowledged + 1), "a batch was lost or learned twice"
     assert sum(status.classes.values()) == status.version * IMAGES
     calm = Classifier(folder / "calm", **settings.model_dump(exclude_unset=True))
-    for number in range(status.version):
+    receipts = filter(None, map(served.history.receipt, served.history.store.keys("receipts")))
+    order = [int(r.warnings[0]) for r in sorted(receipts, key=lambda r: r.version) if r.learned]
+    assert sorted(order) == list(range(status.version))
+    for number in order:
         calm.learn(batch(number))
     probes = Listing([item for number in range(3) for item in batch(10**6 + number).items])
     assert served.predict(probes, top=CLASSES) == calm.predict(probes, top=CLASSES)
     return (
-        f"{faults} faults; {status.version} batches, each learned once, {len(retried)} after a "
-        "retry; every probability equals the undisturbed run's"
+        f"{faults} faults; {status.version} batches, each learned once, with {service.retries.value} "
+        "retries; every probability equals the undisturbed run's"
     )
 
 

@@ -28,6 +28,13 @@ NOT_RUN = {
 }
 NEEDS_A_CLOUD = "clusters"
 
+TINY_PRESETS = """
+from upland.backbones import presets
+
+for recipes in (presets.PHOTOS, presets.THUMBNAILS):
+    recipes.update(dict.fromkeys(recipes, presets.Recipe({!r}, 32)))
+"""
+
 SHELL = """
 upland() {
     case $1 in
@@ -63,11 +70,12 @@ def follow(tmp_path, tiny_backbone):
             picture(colour, f"{folder}/{name}").save(tmp_path / folder / f"{name}.jpg")
     shutil.copy(tmp_path / "b.jpg", tmp_path / "b.heic")
     shutil.make_archive(tmp_path / "shop", "zip", tmp_path / "data")
+    (site := tmp_path / "site").mkdir()
+    (site / "sitecustomize.py").write_text(TINY_PRESETS.format(tiny_backbone))
     port, shells = str(programs.free_port()), []
     environment = {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-        "PYTHONPATH": str(Path(__file__).with_name("site")),
-        "TINY_BACKBONE": tiny_backbone,
+        "PYTHONPATH": str(site),
         "PORT": port,
     }
 

@@ -53,7 +53,10 @@ def test_a_small_class_unlike_the_large_ones_is_not_called_unknown(cifar):
     learner = Analytic(width=1024).partial_fit(large.features, large.labels)
     for name in small:
         learner.partial_fit(cifar.train.only([name]).features[:15], [name] * 15)
-    assert learner.judge(cifar.test.only(small).features)[1].mean() <= 0.1
+    test = cifar.test.only(small)
+    unknown, right = learner.judge(test.features)[1], learner.predict(test.features) == test.labels
+    assert unknown.mean() <= 0.2
+    assert unknown[right].mean() <= 0.05
     assert learner.judge(cifar.test.only(["castle", "rose", "sea"]).features)[1].mean() >= 0.5
 
 

@@ -190,7 +190,7 @@ def test_an_exported_network_answers_as_the_model_does(
     tmp_path, tiny, folder, learner, options, monkeypatch
 ):
     monkeypatch.setenv("UPLAND_FLOAT32", "1")
-    if learner == "analytic":  # With two views, as the default preset has for photos.
+    if learner == "analytic":  # With two views, as the preset `best` has for photos.
         monkeypatch.setattr(
             settle, "describe", lambda c: describe(c).model_copy(update={"views": 2})
         )
