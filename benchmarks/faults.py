@@ -194,8 +194,8 @@ def run(faults: int, seed: int, folder: Path) -> str:
     probes = Listing([item for number in range(3) for item in batch(10**6 + number).items])
     assert served.predict(probes, top=CLASSES) == calm.predict(probes, top=CLASSES)
     return (
-        f"{faults} faults; {status.version} batches, each learned once, with {service.retries.value} "
-        "retries; every probability equals the undisturbed run's"
+        f"{faults} faults; {status.version} batches, each learned once, with "
+        f"{service.retries.value} retries; every probability equals the undisturbed run's"
     )
 
 

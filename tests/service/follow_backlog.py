@@ -30,11 +30,12 @@ if __name__ == "__main__":
     followed, calls = pool.ExtractorPool(Address.parse(os.environ["UPLAND_MODEL"])), []
     followed.follow(backlog=5)
     assert gpus_asked_for() == 0, "there is room still"
-    while followed.has_room():
-        calls.append(followed.extract(Header("1-1", "gone")))
-    followed.follow(backlog=5)
+    with followed._lock:  # As while an extractor is started. Calls have to finish meanwhile.
+        while followed.has_room():
+            calls.append(followed.extract(Header("1-1", "gone")))
+        followed.follow(backlog=5)
+        assert [call.result(timeout=120) for call in calls] == [None] * len(calls)
     eventually(lambda: gpus_asked_for() == 1)
-    assert [call.result() for call in calls] == [None] * len(calls)
     assert len({name.split("-")[1] for name in extractors()}) == 2, "one on each node"
     followed.follow(backlog=0)
     eventually(lambda: len(extractors()) == 1)

@@ -1,10 +1,12 @@
 """The extractors of a cluster, as one model sees them."""
 
+import collections
 import contextlib
 import threading
 import time
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future
+from functools import partial
 from typing import Any
 
 import ray
@@ -40,7 +42,8 @@ class ExtractorPool:
     def __init__(self, address: Address) -> None:
         self._address, self._lock = address, threading.RLock()
         self._actors: dict[Slot, Any] = {}
-        self._load: dict[Slot, int] = {}
+        self._places: list[Slot] = []
+        self._calls: dict[Future[Any], tuple[Slot, Any]] = {}
         self._looked = -float("inf")
         self._last_call = self._last_relief = time.monotonic()
         self._has_asked = False
@@ -99,13 +102,18 @@ class ExtractorPool:
             ray.get(calls, timeout=CLEAR_CACHE_SECONDS)
 
     def _slots(self) -> dict[Slot, int]:
+        """The calls under way at each place for an extractor."""
         with self._lock:
+            for call in [call for call in self._calls if call.done()]:
+                (slot, actor), error = self._calls.pop(call), call.exception()
+                if isinstance(error, RayError) and not isinstance(error, RayTaskError):
+                    self._looked = -float("inf")
+                    if self._actors.get(slot) is actor:
+                        del self._actors[slot]
             if time.monotonic() - self._looked > LOOK_FOR_NODES_SECONDS:
-                self._load = {
-                    slot: self._load.get(slot, 0) for slot in slots(nodes_reaching(self._address))
-                }
-                self._looked = time.monotonic()
-            return dict(self._load)
+                self._places, self._looked = slots(nodes_reaching(self._address)), time.monotonic()
+            load = collections.Counter(slot for slot, _ in self._calls.values())
+            return {slot: load[slot] for slot in self._places}
 
     def _actor(self, slot: Slot) -> Any:
         with self._lock:
@@ -122,25 +130,16 @@ class ExtractorPool:
                 load, key=lambda s: load[s] if s in self._actors else THREADS_PER_EXTRACTOR - 0.5
             )
             actor = self._actor(slot)
-            self._load[slot] += 1
-            self._last_call = time.monotonic()
+            call = getattr(actor, method).remote(self._address.url, *arguments).future()
+            self._calls[call], self._last_call = (slot, actor), time.monotonic()
         outcome: Future[Any] = Future()
-
-        def finish(call: "Future[Any]") -> None:
-            error = call.exception()
-            with self._lock:
-                if self._load.get(slot):
-                    self._load[slot] -= 1
-                if isinstance(error, RayError) and not isinstance(error, RayTaskError):
-                    self._looked = -float("inf")
-                    if self._actors.get(slot) is actor:
-                        del self._actors[slot]
-            if error is None:
-                outcome.set_result(call.result())
-            else:
-                outcome.set_exception(error.cause if isinstance(error, RayTaskError) else error)
-
-        getattr(actor, method).remote(self._address.url, *arguments).future().add_done_callback(
-            finish
-        )
+        call.add_done_callback(partial(_pass_on, outcome))
         return outcome
+
+
+def _pass_on(outcome: "Future[Any]", call: "Future[Any]") -> None:
+    """Takes no lock: it runs on the thread of Ray's that the lock's holder may be waiting for."""
+    if (error := call.exception()) is None:
+        outcome.set_result(call.result())
+    else:
+        outcome.set_exception(error.cause if isinstance(error, RayTaskError) else error)
