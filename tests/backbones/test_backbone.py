@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 
+import huggingface_hub.errors
 import numpy as np
 import pytest
 import safetensors.torch
@@ -164,6 +165,32 @@ def test_paper_backbones_load_from_a_local_folder(tmp_path, monkeypatch, name, w
         *settle.settle(describe(presets.paper_backbone(name, 64)), None, IMAGES[:2])
     )
     assert backbone.extract(IMAGES[:2], "float32").shape == (2, width)
+
+
+@pytest.mark.parametrize("saved_by", ["open_clip", "a network without its classifier"])
+def test_weights_load_whatever_became_of_their_classifier(tmp_path, tiny_backbone, spec, saved_by):
+    weights = safetensors.torch.load_file(tiny_backbone)
+    head, _ = weights.pop("head.weight"), weights.pop("head.bias")
+    if saved_by == "open_clip":
+        weights = {f"visual.trunk.{name}": tensor for name, tensor in weights.items()}
+        weights["visual.head.proj.weight"] = head
+    safetensors.torch.save_file(weights, file := tmp_path / f"{spec.name}.safetensors")
+    other = Backbone(describe(BackboneChoice(backbone=str(file), size=32)))
+    assert torch.equal(other.extract(IMAGES, "float32"), Backbone(spec).extract(IMAGES, "float32"))
+
+
+def test_a_hub_model_without_safetensors_is_found_as_timm_finds_it(tmp_path, spec, monkeypatch):
+    torch.save(safetensors.torch.load_file(spec.file), tmp_path / "pytorch_model.bin")
+
+    def download(repository, filename):
+        if not (tmp_path / filename).exists():
+            raise huggingface_hub.errors.LocalEntryNotFoundError(filename)
+        return tmp_path / filename
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: None)
+    other = Backbone(describe(BackboneChoice(backbone=spec.name, size=32)))
+    assert torch.equal(other.extract(IMAGES, "float32"), Backbone(spec).extract(IMAGES, "float32"))
 
 
 def test_a_folder_saved_by_timm_is_a_backbone(tmp_path, tiny_backbone, spec):

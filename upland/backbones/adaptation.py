@@ -34,9 +34,8 @@ def adapt(
     for name, weight in student.named_parameters():
         if ".blocks." not in name or weight.ndim == 1:
             trained[name] = weight.requires_grad_()
-        elif (
-            hardware.trains_in_bfloat16()
-        ):  # Or autocast would convert the frozen matrices again in every pass.
+        elif hardware.trains_in_bfloat16():
+            # Or autocast would convert the frozen matrices again in every pass.
             weight.data = weight.data.bfloat16()
     targets = targets.to(device)
 

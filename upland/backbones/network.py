@@ -67,18 +67,28 @@ def _trunk(spec: BackboneSpec, file: Path) -> nn.Module:
 
     config, weights = timm.get_pretrained_cfg(spec.name), timm.models.load_state_dict(str(file))
     assert config
-    # Told to drop the classifier as it loads, timm would pass over missing weights of any kind.
-    classifier = (
-        config.classifier if isinstance(config.classifier, str) else (config.classifier or [""])[0]
-    )
-    classes = len(weights.get(f"{classifier}.weight", ()))
     extras: dict[str, Any] = {"img_size": spec.size} if config.fixed_input_size else {}
     if timm.models.is_model_in_modules(spec.name, ["vision_transformer"]):
         extras["weight_init"] = "skip"  # Drawing weights only to overwrite them takes a second.
-    overlay = {"state_dict": weights, "num_classes": classes, "custom_load": False}
-    trunk: Any = timm.create_model(
-        spec.name, pretrained=True, pretrained_cfg_overlay=overlay, num_classes=classes, **extras
-    )
+
+    def loaded(classes: int) -> Any:
+        """Told to drop the classifier as it loads, timm would pass over any missing weights."""
+        overlay = {"state_dict": dict(weights), "custom_load": False, "label_offset": 0}
+        return timm.create_model(
+            spec.name,
+            pretrained=True,
+            pretrained_cfg_overlay=overlay | {"num_classes": classes},
+            num_classes=classes,
+            **extras,
+        )
+
+    names = [config.classifier] if isinstance(config.classifier, str) else config.classifier or [""]
+    classifier = weights.get(f"{names[0]}.weight")
+    try:
+        # A file from another library has the classifier under a name that timm converts.
+        trunk = loaded(config.num_classes if classifier is None else len(classifier))
+    except RuntimeError:
+        trunk = loaded(0)
     trunk.reset_classifier(0)
     return cast(nn.Module, trunk)
 

@@ -1,5 +1,6 @@
 """Finding a timm model's weights, on the model hub or on disk."""
 
+import contextlib
 import functools
 import hashlib
 import json
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     from timm.models import PretrainedCfg
 
 FOLDER_VARIABLE = "UPLAND_WEIGHTS"
+HUB_FILENAMES = ["model.safetensors", "open_clip_model.safetensors", "pytorch_model.bin"]
+"""timm reads the last with torch's loader for plain tensors, which runs nothing."""
 
 
 def describe(choice: BackboneChoice) -> BackboneSpec:
@@ -87,17 +90,23 @@ def _config(name: str) -> "PretrainedCfg":
 
 def _find(name: str) -> Path:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub.errors import EntryNotFoundError
 
     folder = os.environ.get(FOLDER_VARIABLE)
     if folder and (local := Path(folder, f"{name}.safetensors")).is_file():
         return local
     config = _config(name)
-    repository, filename = config.hf_hub_id or name, config.hf_hub_filename or "model.safetensors"
+    repository = config.hf_hub_id or name
+    filenames = [config.hf_hub_filename] if config.hf_hub_filename else HUB_FILENAMES
     # The hub's client would ask the network about a cached file on every start.
-    if isinstance(cached := try_to_load_from_cache(repository, filename), str):
-        return Path(cached)
+    for filename in filenames:
+        if isinstance(cached := try_to_load_from_cache(repository, filename), str):
+            return Path(cached)
     try:
-        return Path(hf_hub_download(repository, filename))
+        for filename in filenames[:-1]:
+            with contextlib.suppress(EntryNotFoundError):
+                return Path(hf_hub_download(repository, filename))
+        return Path(hf_hub_download(repository, filenames[-1]))
     except Exception as error:  # Its HTTP library's errors pass through, and share no base.
         raise UplandError(
             f"cannot download {name} ({type(error).__name__}); put {name}.safetensors in a folder "
