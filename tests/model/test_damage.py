@@ -19,7 +19,8 @@ from upland import Classifier
 from upland.storage import blobs, redis_store
 
 fetch, count, redis_store.REQUEST_BYTES = blobs.StoredBlobs.__getitem__, itertools.count(), 0
-blobs.StoredBlobs.__getitem__ = lambda *a: os.kill(os.getpid(), 9) if next(count) > 60 else fetch(*a)
+die = lambda: os.kill(os.getpid(), 9)
+blobs.StoredBlobs.__getitem__ = lambda *key: die() if next(count) > 60 else fetch(*key)
 teach(Classifier.open(sys.argv[1]), [3], count=500_000)
 """
 

@@ -14,6 +14,7 @@ from upland.cli.output import cell, say, say_json, say_receipt, warn_of
 from upland.errors import UplandError
 from upland.images import scan, scan_labelled
 from upland.model.manifest import Skipped
+from upland.model.prediction import Prediction
 from upland.model.settings import Settings
 
 app = typer.Typer()
@@ -51,29 +52,26 @@ def predict(
         if as_json:
             say_json(answer.model_dump(mode="json"))
         elif as_csv:
-            if answered == 1:
-                ranks = [
-                    f"{name}_{k + 1}"
-                    for k in range(1, len(answer.top))
-                    for name in ("label", "probability")
-                ]
-                table.writerow(["path", "label", "probability", "unknown", *ranks])
-            first, *others = (
-                [cell(choice.label), f"{choice.probability:.4f}"] for choice in answer.top
-            )
-            table.writerow(
-                [
-                    cell(answer.path),
-                    *first,
-                    str(answer.unknown).lower(),
-                    *(v for o in others for v in o),
-                ]
-            )
+            row = _csv_row(answer)
+            table.writerows([row, row.values()] if answered == 1 else [row.values()])
         else:
             choices = ", ".join(f"{choice.label} {choice.probability:.0%}" for choice in answer.top)
             say(f"{answer.path}\t{choices}" + "\tunknown" * answer.unknown)
     if not answered:
         raise UplandError("none of the images is readable; check the files")
+
+
+def _csv_row(answer: Prediction) -> dict[str, str]:
+    row = {
+        "path": cell(answer.path),
+        "label": cell(answer.label),
+        "probability": f"{answer.probability:.4f}",
+        "unknown": str(answer.unknown).lower(),
+    }
+    for rank, choice in enumerate(answer.top[1:], 2):
+        row[f"label_{rank}"] = cell(choice.label)
+        row[f"probability_{rank}"] = f"{choice.probability:.4f}"
+    return row
 
 
 @app.command()

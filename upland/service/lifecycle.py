@@ -106,9 +106,8 @@ def _start(folder: Folder, plan: Plan, settings: Settings | None, is_running: bo
         _await(folder, "redis", lambda: len(queue) >= 0)
         if settings:
             if not is_running and plan.private_redis:
-                queue.mark_served(
-                    False
-                )  # A killed coordinator's mark would pass for the new one's.
+                # A killed coordinator's mark would pass for the new one's.
+                queue.mark_served(False)
             History(queue.store, settings).create()
         _await(folder, "ray", lambda: ray_is_up(plan))
         if settings:

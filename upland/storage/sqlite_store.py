@@ -54,6 +54,8 @@ class SqliteStore(Store):
     def commit(self, commit: Commit) -> None:
         with self._connection() as database:
             database.execute(f"PRAGMA page_size = {PAGE_BYTES}")
+            # Otherwise a power cut could bring back the deleted journal, and undo the commit.
+            database.execute("PRAGMA synchronous = EXTRA")
             database.execute("BEGIN IMMEDIATE")
             if self._head(database) != commit.expected:
                 raise Conflict
