@@ -192,9 +192,9 @@ def measure(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    every = {"inputs": WORKLOADS, "learners": LEARNERS, "doors": DOORS, "calls": CALLS}
+    every = {"inputs": [*WORKLOADS], "learners": [*LEARNERS], "doors": [*DOORS], "calls": [*CALLS]}
     for name, choices in every.items():
-        parser.add_argument(f"--{name}", nargs="+", choices=list(choices), default=list(choices))
+        parser.add_argument(f"--{name}", nargs="+", choices=choices, default=choices)
     parser.add_argument("--preset")
     args = parser.parse_args()
     settings = Settings.of(preset=args.preset)

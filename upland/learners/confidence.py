@@ -97,7 +97,7 @@ def fit_threshold(near: Tensor) -> float:
 
     # A few photos from one sitting can be nearly equal; later ones will differ more.
     spread = max(float(near.std()), 0.05) * (1 + 1 / rows) ** 0.5
-    return float(near.mean()) - float(stdtrit(max(rows - 1, 3), PASS_RATE)) * spread
+    return float(near.mean() - stdtrit(max(rows - 1, 3), PASS_RATE) * spread)
 
 
 def fit_unknown(near: Tensor, scores: Tensor, columns: Tensor, rarity: Tensor) -> Calibration:
