@@ -4,7 +4,8 @@ import shutil
 import subprocess
 import sys
 
-import huggingface_hub.errors
+import httpx
+import huggingface_hub
 import numpy as np
 import pytest
 import safetensors.torch
@@ -184,7 +185,7 @@ def test_a_hub_model_without_safetensors_is_found_as_timm_finds_it(tmp_path, spe
 
     def download(repository, filename):
         if not (tmp_path / filename).exists():
-            raise huggingface_hub.errors.LocalEntryNotFoundError(filename)
+            httpx.Response(404, request=httpx.Request("HEAD", filename)).raise_for_status()
         return tmp_path / filename
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)

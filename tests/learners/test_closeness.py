@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 
@@ -50,3 +51,14 @@ def test_forgetting_is_exact_only_if_the_scatter_can_give_every_row_back(kept):
     learner.learn(dict(enumerate(rows)), Context(Rows(), 0))
     memory = Rows([part[:kept] for part in rows])
     assert learner.forget({}, [1], Context(memory, 0)) == (kept == 30)
+
+
+def test_near_twins_do_not_make_later_images_unknown():
+    random = np.random.default_rng(0)
+    centres = random.normal(size=(40, 1, 200))
+    sittings = centres + 0.7 * random.normal(size=(40, 26, 200))
+    # Of each class's six sittings, one has ten photos.
+    twins = sittings[:, :1] + 0.05 * random.normal(size=(40, 9, 200))
+    taught = np.concatenate([sittings[:, :6], twins], 1).reshape(-1, 200)
+    learner = Analytic(width=1024).partial_fit(taught, np.repeat(range(40), 15))
+    assert learner.judge(sittings[:, 6:].reshape(-1, 200))[1].mean() <= 0.08

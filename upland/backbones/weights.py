@@ -1,6 +1,5 @@
 """Finding a timm model's weights, on the model hub or on disk."""
 
-import contextlib
 import functools
 import hashlib
 import json
@@ -90,7 +89,6 @@ def _config(name: str) -> "PretrainedCfg":
 
 def _find(name: str) -> Path:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
-    from huggingface_hub.errors import EntryNotFoundError
 
     folder = os.environ.get(FOLDER_VARIABLE)
     if folder and (local := Path(folder, f"{name}.safetensors")).is_file():
@@ -102,16 +100,23 @@ def _find(name: str) -> Path:
     for filename in filenames:
         if isinstance(cached := try_to_load_from_cache(repository, filename), str):
             return Path(cached)
-    try:
-        for filename in filenames[:-1]:
-            with contextlib.suppress(EntryNotFoundError):
-                return Path(hf_hub_download(repository, filename))
-        return Path(hf_hub_download(repository, filenames[-1]))
-    except Exception as error:  # Its HTTP library's errors pass through, and share no base.
-        raise UplandError(
-            f"cannot download {name} ({type(error).__name__}); put {name}.safetensors in a folder "
-            f"and set {FOLDER_VARIABLE} to that folder"
-        ) from error
+    for filename in filenames:
+        try:
+            return Path(hf_hub_download(repository, filename))
+        except Exception as error:  # Its HTTP library's errors pass through, and share no base.
+            failure = error
+            if not _is_not_found(error):
+                break
+    raise UplandError(
+        f"cannot download {name} ({type(failure).__name__}); put {name}.safetensors in a folder "
+        f"and set {FOLDER_VARIABLE} to that folder"
+    ) from failure
+
+
+def _is_not_found(error: Exception) -> bool:
+    """The client has one error for a missing file and for a missing network."""
+    responses = (getattr(each, "response", None) for each in (error, error.__cause__))
+    return any(getattr(response, "status_code", None) == 404 for response in responses)
 
 
 def _digest(path: Path) -> str:

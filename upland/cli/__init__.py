@@ -28,6 +28,7 @@ def main() -> None:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     logging.basicConfig(format="%(message)s")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # It would report each retry, twice.
     warnings.filterwarnings("ignore", module="PIL")  # Odd metadata; unreadable images are named.
     try:
         sys.exit(app(prog_name="upland", standalone_mode=False))

@@ -8,11 +8,13 @@ from torch import Tensor
 
 from upland.learners.closeness import Closeness
 from upland.learners.confidence import (
+    FEW_ROWS,
     Calibration,
     Judge,
     fit_probabilities,
     fit_threshold,
     fit_unknown,
+    without_twin,
 )
 from upland.learners.exemplars import joined, quota, without
 from upland.learners.protocol import ByClass, Context, Memory, Method, State
@@ -86,6 +88,8 @@ class Calibrated:
         positions, scores = self.method.held_out(rows)
         features, columns = joined(rows)
         near, telling = closeness.left_out(features, columns)
+        if telling.sum() >= FEW_ROWS:
+            telling &= without_twin(rows.values())
         if (scored := telling[positions]).sum() >= ENOUGH_SCORES:
             usable = positions[scored]
             fit = fit_unknown(near[usable], scores[scored], columns[usable], closeness.rarity())

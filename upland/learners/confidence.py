@@ -1,10 +1,12 @@
 """From any learner's scores to honest probabilities, and to "unlike anything I know"."""
 
+from collections.abc import Iterable
 from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import normalize
 
 from upland.learners.closeness import Closeness
 
@@ -16,6 +18,10 @@ SCORE_SHARE = 2
 
 EVEN_CLASSES = 0.05
 """Rarities whose squared differences from their mean sum to less than this hardly differ."""
+
+TWIN_DISTANCE, TWIN_ROWS = 0.5, 16
+"""A twin lies within this share of the usual distance inside a class. It is sought among so many
+rows, since among hundreds even unrelated images have a close neighbour."""
 
 FEW_ROWS = 40
 """Fewer held-out rows do not show the 5% quantile, so a normal distribution is assumed."""
@@ -61,6 +67,21 @@ class Judge(nn.Module):
 
     def familiarity(self, features: Tensor, scores: Tensor) -> Tensor:
         return self.calibration.familiarity(self.closeness(features), scores, self.rarity)
+
+
+def without_twin(rows: Iterable[Tensor]) -> Tensor:
+    """Which of the classes' rows have no near twin, such as a photo from the same sitting.
+
+    Held out, a twin is recognised far more easily than any later image will be.
+    """
+    nearest, distances = [], []
+    for unit in (normalize(block) for part in rows for block in part.split(TWIN_ROWS)):
+        apart = (1 - unit @ unit.T).fill_diagonal_(torch.inf)
+        nearest.append(apart.amin(1))
+        distances.append(apart[apart.isfinite()])
+    found, typical = torch.cat(nearest), torch.cat(distances).mean().nan_to_num()
+    leaves_a_quarter = found.kthvalue(1 + 3 * len(found) // 4).values
+    return found >= torch.minimum(TWIN_DISTANCE * typical, leaves_a_quarter)
 
 
 def fit_probabilities(scores: Tensor, columns: Tensor) -> tuple[float, float]:
