@@ -29,10 +29,9 @@ from upland.model.cache import cache_folder
 from upland.model.chunks import BULK_IMAGES
 from upland.model.embedded import settle_on
 from upland.model.settings import Settings
-from upland.model.writer import set_backbone
+from upland.model.writer import set_backbone, share_backbone
 from upland.service import lifecycle
 from upland.service.folder import Folder
-from upland.storage.blobs import Blobs
 
 CALLS = (
     *("learn", "predict", "evaluate", "status", "diagnose", "add", "relabel", "rename", "forget"),
@@ -120,10 +119,8 @@ def queue(task: Task) -> Iterator[Calls]:
     home = Folder.at(task.model.with_name("service"))
     try:
         made = Classifier.open(task.model).history
-        manifest = made.read().current
-        model = Classifier.open(lifecycle.up(home, manifest.settings).model)
-        assert manifest.backbone and manifest.tuning
-        set_backbone(model.history, manifest.backbone, *Blobs(made.store).get([manifest.tuning]))
+        model = Classifier.open(lifecycle.up(home, made.read().current.settings).model)
+        share_backbone(made, model.history)
         time.sleep(SETTLING_SECONDS)
         calls = methods(model, task)
         queued = ("learn", "status", "add", "relabel", "rename", "forget", "undo", "prune")

@@ -23,6 +23,7 @@ from benchmarks.setting import scratch, tiny_backbone
 from upland import Classifier, UplandError
 from upland.images import Listing, from_memory
 from upland.model.settings import Settings
+from upland.model.writer import share_backbone
 from upland.service import lifecycle, processes
 from upland.service.folder import Folder, Plan
 
@@ -181,22 +182,29 @@ def run(faults: int, seed: int, folder: Path) -> str:
         service.publisher.kill()
         lifecycle.down(home)
 
+    batches = check(served, service.acknowledged.value, folder / "calm")
+    return (
+        f"{faults} faults; {batches} batches, each learned once, with {service.retries.value} "
+        "retries; every probability equals the undisturbed run's"
+    )
+
+
+def check(served: Classifier, acknowledged: int, place: Path) -> int:
+    """Compare with a model at `place` that learns the batches in the order in which they commit."""
+    status = served.status()
     # The last batch may have ended just before its publisher could count it.
-    status, acknowledged = served.status(), service.acknowledged.value
     assert status.version in (acknowledged, acknowledged + 1), "a batch was lost or learned twice"
     assert sum(status.classes.values()) == status.version * IMAGES
-    calm = Classifier(folder / "calm", **settings.model_dump(exclude_unset=True))
     receipts = filter(None, map(served.history.receipt, served.history.store.keys("receipts")))
     order = [int(r.warnings[0]) for r in sorted(receipts, key=lambda r: r.version) if r.learned]
     assert sorted(order) == list(range(status.version))
+    calm = Classifier(place, **status.settings.model_dump())
+    share_backbone(served.history, calm.history)  # The batch that settled it may have come late.
     for number in order:
         calm.learn(batch(number))
     probes = Listing([item for number in range(3) for item in batch(10**6 + number).items])
     assert served.predict(probes, top=CLASSES) == calm.predict(probes, top=CLASSES)
-    return (
-        f"{faults} faults; {status.version} batches, each learned once, with "
-        f"{service.retries.value} retries; every probability equals the undisturbed run's"
-    )
+    return status.version
 
 
 if __name__ == "__main__":

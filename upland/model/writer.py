@@ -151,6 +151,13 @@ def set_backbone(history: History, spec: BackboneSpec, tuning: bytes) -> None:
             continue
 
 
+def share_backbone(source: History, target: History) -> None:
+    """Give `target` the backbone that `source` has settled on, if any, unless it has its own."""
+    manifest = source.read().current
+    if manifest.backbone and manifest.tuning:
+        set_backbone(target, manifest.backbone, *Blobs(source.store).get([manifest.tuning]))
+
+
 def _admit(admission: Admission, batch: Batch) -> Receipt:
     try:
         return admission.admit(batch)

@@ -19,8 +19,7 @@ from upland.model.chunks import chunked
 from upland.model.extracted import Extracted
 from upland.model.predictor import Snapshot
 from upland.model.settings import Settings
-from upland.model.writer import set_backbone
-from upland.storage.blobs import Blobs
+from upland.model.writer import share_backbone
 from upland.storage.redis_keys import Address
 
 
@@ -49,7 +48,7 @@ def stream_through(
     tests = _TestImages(test, pool)
     pool.warm()  # An extractor dies with its creator, and this one has to outlast each coordinator.
     for name, model in models.items():
-        _share_backbone(leader, model)
+        share_backbone(leader.history, model.history)
         try:
             coordinator = start_coordinator(addresses[name], detached=False)
             ray.get(coordinator.ready.remote())
@@ -89,11 +88,3 @@ class _TestImages:
         known = Labelled.of(self._parts).only(snapshot.classes)
         probabilities, unknown = (found.numpy() for found in snapshot.judged(known.features))
         return judged(known, snapshot.classes, probabilities, unknown)
-
-
-def _share_backbone(leader: Classifier, model: Classifier) -> None:
-    manifest = leader.history.read().current
-    if manifest.backbone and manifest.tuning and model.history.read().current.backbone is None:
-        set_backbone(
-            model.history, manifest.backbone, *Blobs(leader.history.store).get([manifest.tuning])
-        )
