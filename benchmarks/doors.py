@@ -69,7 +69,7 @@ def methods(model: Classifier, task: Task) -> Calls:
         "add": partial(model.learn, task.addition),
         "relabel": partial(model.relabel, task.one_image, "class-1"),
         "rename": partial(model.rename, "class-0", "first"),
-        "forget": partial(model.forget, "first"),
+        "forget": partial(model.forget, "class-1"),
         "undo": model.undo,
         "prune": model.prune,
         "copy": partial(model.copy, task.model.with_name("copy")),
@@ -105,7 +105,7 @@ def cli(task: Task) -> Iterator[Calls]:
         **{name: [task.images] for name in ("learn", "predict", "evaluate")},
         "relabel": [task.one_image, "--label=class-1"],
         "rename": ["class-0", "first"],
-        "forget": ["first"],
+        "forget": ["class-1"],
         "copy": [task.model, task.model.with_name("copy")],
         "export": [task.model.with_name("export")],
     }
@@ -115,7 +115,7 @@ def cli(task: Task) -> Iterator[Calls]:
 
 @contextlib.contextmanager
 def queue(task: Task) -> Iterator[Calls]:
-    """The calls that a served model sends through its queue."""
+    """The calls that a served model sends through its queue, and how to `read` its bytes."""
     home = Folder.at(task.model.with_name("service"))
     try:
         made = Classifier.open(task.model).history
@@ -124,7 +124,9 @@ def queue(task: Task) -> Iterator[Calls]:
         time.sleep(SETTLING_SECONDS)
         calls = methods(model, task)
         queued = ("learn", "status", "add", "relabel", "rename", "forget", "undo", "prune")
-        yield {name: calls[name] for name in queued}
+        store = model.history.store
+        read: Calls = {"read": lambda: store.get("blobs", store.keys("blobs"))}
+        yield {name: calls[name] for name in queued} | read
     finally:
         lifecycle.down(home)
 
@@ -140,7 +142,7 @@ def http(task: Task) -> Iterator[Calls]:
             "status": partial(client.request, "/status"),
             "add": partial(client.upload, "/batches?wait=true", addition),
             "rename": partial(client.post, "/rename", old="class-0", new="first"),
-            "forget": partial(client.post, "/forget", label="first"),
+            "forget": partial(client.post, "/forget", label="class-1"),
             "undo": partial(client.post, "/undo"),
         }
 
@@ -181,7 +183,7 @@ def measure(
                     (cache_folder() / "features.sqlite").unlink(missing_ok=True)
                     began = time.perf_counter()
                     given, took = offered[call](), time.perf_counter() - began
-                    floor = floors.get(call) or seconds(task.model.read_bytes)
+                    floor = floors.get(call) or seconds(offered.get("read", task.model.read_bytes))
                     row = f"{took:8.2f} s {floor:8.3f} s {took / floor:8.2f} x"
                     yield f"  {learner:11}{door:7}{call:9}{row}  {given if door == 'cli' else ''}"
             shutil.rmtree(place)

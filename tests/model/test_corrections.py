@@ -9,7 +9,7 @@ from tests.making import picture
 from upland import Classifier, UplandError
 from upland.backbones import settle
 from upland.backbones.weights import describe
-from upland.learners import LEARNERS, sums
+from upland.learners import LEARNERS, closeness, sums
 from upland.model.cache import FeatureCache
 from upland.model.chunks import image_digest
 from upland.model.classes import Classes
@@ -194,6 +194,8 @@ def test_an_exported_network_answers_as_the_model_does(
         monkeypatch.setattr(
             settle, "describe", lambda c: describe(c).model_copy(update={"views": 2})
         )
+        monkeypatch.setattr(closeness, "ROWS_PER_COLUMN", 0)  # And judged as a large model is.
+        tiny = tiny | {"pooling": "centre"}
     model = Classifier(tmp_path / "m", **tiny | {"learner": learner, "options": options})
     model.learn([folder / "red", folder / "blue"])
     model.learn(folder / "green")

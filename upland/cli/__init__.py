@@ -25,7 +25,7 @@ for commands in (learning, correcting, measuring, serving, http):
 
 def main() -> None:
     # Collecting among torch's objects, as they are imported and at exit, takes a second or more.
-    gc.set_threshold(100_000)
+    gc.set_threshold(10_000)
     atexit.register(gc.freeze)
     logging.basicConfig(format="%(message)s")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # It would report each retry, twice.

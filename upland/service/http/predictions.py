@@ -28,7 +28,10 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 TURN_IMAGES = 16
-"""A large request goes to the back of the line after so many, so that it holds up no other."""
+"""A large request goes to the back of the line after so many, so that it holds up no other.
+
+That is at 224 px. Smaller inputs go in turns of as many pixels, or the backbone would idle.
+"""
 PASS_IMAGES = 64
 IDLE_SECONDS = 0.5
 """How often an idle thread looks for a new version, to have it loaded before it is needed."""
@@ -67,11 +70,13 @@ class Predictions:
 
     async def predict(self, items: Sequence[Item], top: int) -> tuple[int, Answers]:
         """An answer for each item, and the one version that gave them all."""
-        snapshot, answers = None, []
-        for start in range(0, len(items), TURN_IMAGES):
-            self._line.put(turn := _Turn(items[start : start + TURN_IMAGES], top, snapshot))
+        snapshot, count = None, TURN_IMAGES
+        answers: Answers = []
+        while waiting := items[len(answers) : len(answers) + count]:
+            self._line.put(turn := _Turn(waiting, top, snapshot))
             snapshot, more = await asyncio.wrap_future(turn.result)
             answers += more
+            count = TURN_IMAGES * max(1, 224**2 // snapshot.backbone.spec.size**2)
         assert snapshot
         return snapshot.version, answers
 
