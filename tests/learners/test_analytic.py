@@ -123,3 +123,13 @@ def test_herding_keeps_rows_nearer_the_mean_than_chance():
         for how in ("herding", "random")
     )
     assert herded < drawn / 2
+
+
+@pytest.mark.parametrize("width", [256, 2048])
+def test_large_classes_far_apart_get_clean_scores(width):
+    random, labels = np.random.default_rng(0), np.arange(1200) % 3
+    features = 4 * random.normal(size=(3, 24))[labels] + random.normal(size=(1200, 24))
+    learner = Analytic(width=width).partial_fit(features[:900], labels[:900])
+    scores = learner.scorer()(torch.tensor(features[900:]).float())
+    assert (scores / 10 - torch.eye(3)[labels[900:]]).abs().mean() < 0.02
+    assert learner.predict_proba(features[900:]).max(1).mean() > 0.98

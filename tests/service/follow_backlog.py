@@ -1,9 +1,11 @@
 """A driver for a cluster of two nodes, whose pool has no patience."""
 
+import json
 import os
 
 import ray
-from ray.autoscaler.v2.sdk import get_cluster_status
+from ray._private.ray_constants import AUTOSCALER_RESOURCE_REQUEST_CHANNEL
+from ray.experimental.internal_kv import _internal_kv_get
 
 from tests.making import eventually
 from upland.actors import pool
@@ -17,9 +19,9 @@ def extractors():
 
 
 def gpus_asked_for():
-    demands = get_cluster_status(ray.get_runtime_context().gcs_address).resource_demands
-    asked = [kind for d in demands.cluster_constraint_demand for kind in d.bundles_by_count]
-    return sum(kind.count * kind.bundle["GPU"] for kind in asked)
+    """Without an autoscaler of the second generation, Ray keeps the request under this key."""
+    asked = json.loads(_internal_kv_get(AUTOSCALER_RESOURCE_REQUEST_CHANNEL) or "[]")
+    return sum(bundle["GPU"] for bundle in asked)
 
 
 if __name__ == "__main__":

@@ -70,24 +70,25 @@ class Factor:
 
 
 class System:
-    """A = L Lᵀ + rowsᵀ rows, inverted by Woodbury's identity at a cost of rows x width²."""
+    """A = L Lᵀ + rowsᵀ rows, inverted by Woodbury's identity at a cost of rows x width².
+
+    The identity subtracts nearly equal terms, which under a small penalty needs float64.
+    """
 
     def __init__(self, factor: Factor, rows: Tensor) -> None:
-        self._factor, self._rows = factor, factor.whiten(rows)
+        self._factor, self._rows = factor, factor.whiten(rows).double()
         inner = self._rows @ self._rows.T
         inner.diagonal().add_(1)
-        self._inner = torch.linalg.lu_factor(inner)
+        self._inner = torch.linalg.cholesky(inner)
 
     def solve(self, targets: Tensor) -> Tensor:
         """A⁻¹ targetsᵀ"""
-        return self._factor.unwhiten(self._reduced(self._factor.whiten(targets).T))
+        white = self._factor.whiten(targets).T.double()
+        taken = self._rows.T @ torch.cholesky_solve(self._rows @ white, self._inner)
+        return self._factor.unwhiten((white - taken).float())
 
     def leverage(self, rows: Tensor) -> Tensor:
         """row A⁻¹ rowᵀ for each row."""
-        white = self._factor.whiten(rows).T
-        return (white * self._reduced(white)).sum(0)
-
-    def _reduced(self, white: Tensor) -> Tensor:
-        if not len(self._rows):
-            return white
-        return white - self._rows.T @ torch.linalg.lu_solve(*self._inner, self._rows @ white)  # type: ignore[no-any-return]
+        white = self._factor.whiten(rows).T.double()
+        taken: Tensor = torch.linalg.solve_triangular(self._inner, self._rows @ white, upper=False)
+        return (white.square_().sum(0) - taken.square().sum(0)).float()
