@@ -19,7 +19,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.client import served
-from benchmarks.setting import scratch, seconds
+from benchmarks.setting import peak_bytes, scratch, seconds
 from benchmarks.workloads import WORKLOADS, Workload
 from upland import Classifier
 from upland.backbones.backbone import Backbone
@@ -94,12 +94,11 @@ def cli(task: Task) -> Iterator[Calls]:
         peak = 0
         while process.poll() is None:  # Its ru_maxrss would start from this process's.
             with contextlib.suppress(OSError, IndexError, subprocess.TimeoutExpired):
-                status = Path(f"/proc/{process.pid}/status").read_text()
-                peak = int(status.split("VmHWM:")[1].split()[0])
+                peak = peak_bytes(process.pid)
                 process.wait(0.05)
         if process.returncode:
             raise subprocess.CalledProcessError(process.returncode, command)
-        return f"{peak * 1024 / 1e9:.2f} GB"
+        return f"{peak / 1e9:.2f} GB"
 
     arguments: dict[str, list[object]] = {
         **{name: [task.images] for name in ("learn", "predict", "evaluate")},

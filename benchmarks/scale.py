@@ -14,7 +14,7 @@ import numpy as np
 import psutil
 
 from benchmarks.faults import TITLES, titled, wait_for
-from benchmarks.setting import scratch, tiny_backbone
+from benchmarks.setting import peak_bytes, scratch, tiny_backbone
 from upland import Classifier
 from upland.images import from_memory
 from upland.model.chunks import CHUNK_IMAGES, DIGEST_BYTES, chunked
@@ -63,9 +63,7 @@ def large(model: Classifier, home: Folder, steps: int) -> None:
         f"{last / tenth:.2f} times"
     )
     (coordinator,) = titled(home, None, TITLES["coordinator"])
-    with open(f"/proc/{coordinator.pid}/status") as status:  # noqa: PTH123
-        peak = next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
-    print(f"the coordinator's peak: {peak * 1024 / 1e9:.2f} GB")
+    print(f"the coordinator's peak: {peak_bytes(coordinator.pid) / 1e9:.2f} GB")
     manifest, blobs = model.history.read().current, Blobs(queue.store)
     state = sum(len(page) for pages in manifest.learner.values() for page in blobs.get(pages))
     content = state + 2 * WIDTH * sum(record.kept for record in manifest.classes)

@@ -24,6 +24,11 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - began
 
 
+def peak_bytes(pid: int) -> int:
+    """The most memory that a running process has held. Linux only."""
+    return 1024 * int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0])
+
+
 def tiny_backbone(folder: Path) -> str:
     """A vision transformer with random weights that costs next to nothing."""
     import safetensors.torch

@@ -73,9 +73,8 @@ class Closeness:
         unit = normalize(features)
         cosines, others = unit @ normalize(self.centres).T, self.centres[columns] - unit
         own = (unit * normalize(others)).sum(1)
-        return cosines.scatter(1, columns[:, None], own[:, None]).amax(1), others.norm(
-            dim=1
-        ) > NO_ROW
+        near = cosines.scatter(1, columns[:, None], own[:, None]).amax(1)
+        return near, others.norm(dim=1) > NO_ROW
 
     def are_empty(self, columns: Sequence[int]) -> bool:
         return bool((self.centres[list(columns)].norm(dim=1) < NO_ROW).all())
