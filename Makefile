@@ -2,6 +2,8 @@
 
 PYTHON ?= $(firstword $(shell for p in python3 python3.14 python3.13 python3.12 python3.11; do \
 	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$p; done))
+# The versions that were tested together. `make test CONSTRAINTS=` takes the newest instead.
+CONSTRAINTS ?= constraints.txt
 BIN := .venv/bin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 APT := $(shell command -v apt-get)
@@ -10,7 +12,7 @@ APT_INSTALL = $(SUDO) apt-get update -qq && \
 
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test lint install redis fashion-mnist
+.PHONY: demo test lint install redis fashion-mnist constraints
 
 demo: install fashion-mnist
 	$(BIN)/python jobs/demo.py
@@ -26,16 +28,22 @@ lint: .venv/installed
 
 install: .venv/installed redis
 
-.venv/installed: pyproject.toml
+.venv/installed: pyproject.toml $(CONSTRAINTS)
 	@test -n "$(PYTHON)" || { echo "Upland needs Python 3.11 or newer." >&2; exit 2; }
 	$(PYTHON) -m venv .venv $(if $(APT),|| { $(APT_INSTALL) python3-venv && $(PYTHON) -m venv .venv; })
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --editable '.[dev]' $(addprefix --constraint ,$(CONSTRAINTS))
 	touch $@
 
 redis: .venv/installed
 	@command -v redis-server >/dev/null || command -v valkey-server >/dev/null || \
 	{ $(if $(APT),$(APT_INSTALL) redis-server,brew install redis); } || \
 	$(BIN)/python -c 'from upland.service.programs import redis_server; redis_server()'
+
+# Records what is installed. torch brings the CUDA libraries that suit each machine.
+constraints:
+	{ echo "# Tested together. Written by \`make constraints\`."; \
+	$(BIN)/python -m pip list --format freeze --exclude-editable | \
+	grep -viE '^(pip|setuptools|triton|nvidia-.*|cuda-.*)==' | sed 's/+.*//'; } > constraints.txt
 
 # Without apt or the right to use it, the demo downloads the data itself.
 fashion-mnist:

@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from upland.learners.hiland import Hiland
-from upland.learners.hiland_ias import HilandIas
 from upland.learners.learner import Learner
+from upland.learners.papers.hiland import Hiland
+from upland.learners.papers.hiland_ias import HilandIas
 
 VARIANTS: dict[str, Callable[..., Learner]] = {
     "hiland-ias": HilandIas,

@@ -8,9 +8,9 @@ from pathlib import Path
 from benchmarks.setting import scratch
 from upland.evaluation import protocol
 from upland.evaluation.features import FeatureSet
-from upland.learners import LEARNERS
 from upland.learners.candidates import Arrays, Candidate, Outcome
 from upland.service.jobs import connected
+from upland.settings import Settings
 
 
 def main() -> None:
@@ -46,8 +46,10 @@ def main() -> None:
                 seconds += time.perf_counter() - began
                 return outcomes
 
-            learner = LEARNERS[args.learner](memory=protocol.REPLAY_EXEMPLARS, run_candidates=run)
-            accuracy = protocol.run(learner, data, groups[:steps]).final_accuracy
+            settings = Settings(learner=args.learner, memory=protocol.REPLAY_EXEMPLARS)
+            accuracy = protocol.run(
+                settings, data, groups[:steps], run_candidates=run
+            ).final_accuracy
             if reserved:
                 ray.util.remove_placement_group(reserved)
             return seconds, accuracy

@@ -22,10 +22,10 @@ from benchmarks.node import start_node
 from benchmarks.setting import scratch, tiny_backbone
 from upland import Classifier, UplandError
 from upland.images import Listing, from_memory
-from upland.model.settings import Settings
-from upland.model.writer import share_backbone
 from upland.service import lifecycle, processes
 from upland.service.folder import Folder, Plan
+from upland.settings import Settings
+from upland.training.writer import share_backbone
 
 Found = TypeVar("Found")
 
@@ -52,7 +52,7 @@ def batch(number: int) -> Listing:
 
 def retry_failed(model: Classifier, retries: Any) -> None:
     """As a user would. Five faults in one step have its batch set aside."""
-    for failed in model.publisher.queue.failures():
+    for failed in model.publisher.batches.failures():
         model.publisher.retry(failed)
         retries.value += 1
 
@@ -158,9 +158,9 @@ def run(faults: int, seed: int, folder: Path) -> str:
     service = Faults(home, lifecycle.up(home, settings))
     model = service.model
 
-    def settled() -> bool:
+    def is_drained() -> bool:
         retry_failed(model, service.retries)
-        return not len(model.publisher.queue) and not model.publisher.queue.failures()
+        return not len(model.publisher.queue) and not model.publisher.batches.failures()
 
     try:
         kinds = [
@@ -176,7 +176,7 @@ def run(faults: int, seed: int, folder: Path) -> str:
                 flush=True,
             )
         service.publisher.kill()
-        wait_for(settled)
+        wait_for(is_drained)
         served = model.copy(folder / "served")
     finally:
         service.publisher.kill()
@@ -195,11 +195,15 @@ def check(served: Classifier, acknowledged: int, place: Path) -> int:
     # The last batch may have ended just before its publisher could count it.
     assert status.version in (acknowledged, acknowledged + 1), "a batch was lost or learned twice"
     assert sum(status.classes.values()) == status.version * IMAGES
-    receipts = filter(None, map(served.history.receipt, served.history.store.keys("receipts")))
+    receipts = filter(
+        None, map(served.repository.receipt, served.repository.store.keys("receipts"))
+    )
     order = [int(r.warnings[0]) for r in sorted(receipts, key=lambda r: r.version) if r.learned]
     assert sorted(order) == list(range(status.version))
     calm = Classifier(place, **status.settings.model_dump())
-    share_backbone(served.history, calm.history)  # The batch that settled it may have come late.
+    share_backbone(
+        served.repository, calm.repository
+    )  # The batch that prepared it may have come late.
     for number in order:
         calm.learn(batch(number))
     probes = Listing([item for number in range(3) for item in batch(10**6 + number).items])

@@ -18,17 +18,19 @@ import torch
 from benchmarks.client import Client, served
 from benchmarks.setting import scratch, seconds
 from upland.backbones import hardware
+from upland.backbones.extracted import Extracted
+from upland.backbones.extraction import extract
 from upland.backbones.network import stack
 from upland.classifier import Classifier
+from upland.examples import DIGEST_BYTES
 from upland.images import Item, Listing, decode, scan_labelled
-from upland.model.chunks import DIGEST_BYTES, chunked
-from upland.model.extracted import Batch, Extracted
-from upland.model.extraction import extract
-from upland.model.predictor import CLOSE_CALL
-from upland.model.settings import Settings
-from upland.model.writer import Writer
+from upland.images.chunks import chunked
+from upland.inference.predictor import CLOSE_CALL
 from upland.service import lifecycle
 from upland.service.folder import Folder
+from upland.settings import Settings
+from upland.training.batches import Batch
+from upland.training.writer import Writer
 
 CLASSES, REAL_CLASSES, GENERATED_ROWS = 100, 5, 100
 PHOTOS, ADDED_CLASSES = 20, 6
@@ -52,7 +54,7 @@ def fill(model: Classifier, classes: Photos) -> None:
         digests = random.integers(256, size=(GENERATED_ROWS, DIGEST_BYTES), dtype=np.uint8)
         names = [f"generated {number}"] * GENERATED_ROWS
         parts.append(Extracted(seen.backbone, features, digests, names, names, []))
-    (receipt,) = Writer(model.history).learn([Batch("generated", parts)])
+    (receipt,) = Writer(model.repository).learn([Batch("generated", parts)])
     assert not receipt.error, receipt.error
     print(
         f"{backbone.spec}, {backbone.precision(bulk=False)}, {hardware.device()}, "

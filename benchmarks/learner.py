@@ -8,7 +8,7 @@ import torch
 from benchmarks import recipes
 from upland.evaluation import protocol
 from upland.evaluation.features import FeatureSet
-from upland.learners import Analytic
+from upland.settings import Settings
 
 
 def main() -> None:
@@ -17,7 +17,7 @@ def main() -> None:
     data = FeatureSet.load(parser.parse_args().features)
     groups = protocol.in_groups(protocol.shuffled(data.classes, 0), 10)
 
-    ours = protocol.run(Analytic(memory=0), data, groups)
+    ours = protocol.run(Settings(memory=0), data, groups)
     print(f"analytic  {ours.final_accuracy:.2%} in {ours.learn_seconds:.1f} s", flush=True)
     rows, width = data.train.features.shape
     seconds = len(groups) * recipes.ranpac_step_seconds(

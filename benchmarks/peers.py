@@ -17,11 +17,11 @@ from benchmarks import recipes
 from benchmarks.setting import scratch
 from upland import Classifier
 from upland.backbones import hardware, presets
+from upland.backbones.extraction import prepare_on
 from upland.evaluation import protocol
 from upland.evaluation.experiment import sample
-from upland.images import Item, Listing, dimensions, scan_split
-from upland.model.embedded import settle_on
-from upland.model.writer import set_backbone
+from upland.images import Item, Listing, longer_side, scan_split
+from upland.training.writer import set_backbone
 
 Split = tuple[Sequence[Item], Sequence[Item]]
 
@@ -29,23 +29,23 @@ Split = tuple[Sequence[Item], Sequence[Item]]
 def upland(
     preset: str, data: Path, groups: Sequence[Sequence[str]], per_class: int | None
 ) -> dict[str, Any]:
-    """On a sample, the backbone is still settled on the whole first step, and the rest scaled."""
+    """On a sample, the backbone is still prepared on the whole first step, and the rest scaled."""
     with scratch() as folder:
         began = time.perf_counter()
         train, test = (part.items for part in scan_split(data))
         model = Classifier(folder / "model", preset=preset, memory=0)
         first = [item for item in train if item.label in groups[0]]
-        set_backbone(model.history, *settle_on(model.status().settings, first))
-        settled, used = time.perf_counter(), sample(train, per_class)
+        set_backbone(model.repository, *prepare_on(model.status().settings, first))
+        prepared, used = time.perf_counter(), sample(train, per_class)
         for group in groups:
             model.learn(Listing([item for item in used if item.label in group]))
-        seconds = settled - began + (time.perf_counter() - settled) * len(train) / len(used)
+        seconds = prepared - began + (time.perf_counter() - prepared) * len(train) / len(used)
         accuracy = model.evaluate(Listing(sample(test, per_class and per_class // 2))).accuracy
         return {
             "seconds": seconds,
             "accuracy": accuracy,
             "backbone": model.status().backbone,
-            "settle_seconds": settled - began,
+            "prepare_seconds": prepared - began,
         }
 
 
@@ -53,7 +53,7 @@ def peers(
     data: Split, groups: Sequence[Sequence[str]], images: int, score: bool
 ) -> dict[str, dict[str, Any]]:
     train, test = data
-    thumbnails = max(dimensions(train[0].read())) <= presets.THUMBNAIL_PIXELS
+    thumbnails = longer_side(train[0].read()) <= presets.THUMBNAIL_PIXELS
     ranpac, classes = recipes.ranpac_extraction(thumbnails=thumbnails), sum(map(len, groups))
     steps = {
         "HILAND": (recipes.hiland_extraction(), recipes.hiland_step_seconds(len(groups[0]))),

@@ -16,13 +16,13 @@ import psutil
 from benchmarks.faults import TITLES, titled, wait_for
 from benchmarks.setting import peak_bytes, scratch, tiny_backbone
 from upland import Classifier
+from upland.backbones.extracted import Extracted
+from upland.examples import DIGEST_BYTES
 from upland.images import from_memory
-from upland.model.chunks import CHUNK_IMAGES, DIGEST_BYTES, chunked
-from upland.model.extracted import Extracted
-from upland.model.settings import Settings
+from upland.images.chunks import CHUNK_IMAGES, chunked
 from upland.service import lifecycle, processes
 from upland.service.folder import Folder
-from upland.storage.blobs import Blobs
+from upland.settings import Settings
 from upland.streaming import wire
 
 WIDTH = 1536
@@ -35,9 +35,9 @@ def noise(images: int) -> list[np.typing.NDArray[np.uint8]]:
 
 
 def large(model: Classifier, home: Folder, steps: int) -> None:
-    model.learn(noise(1), "settles the backbone")
+    model.learn(noise(1), "prepares the backbone")
     model.undo()
-    queue, backbone = model.publisher.queue, model.history.read().current.backbone
+    queue, backbone = model.publisher.queue, model.repository.read().current.backbone
     assert backbone
 
     def step(number: int, classes: int = 10) -> float:
@@ -64,9 +64,8 @@ def large(model: Classifier, home: Folder, steps: int) -> None:
     )
     (coordinator,) = titled(home, None, TITLES["coordinator"])
     print(f"the coordinator's peak: {peak_bytes(coordinator.pid) / 1e9:.2f} GB")
-    manifest, blobs = model.history.read().current, Blobs(queue.store)
-    state = sum(len(page) for pages in manifest.learner.values() for page in blobs.get(pages))
-    content = state + 2 * WIDTH * sum(record.kept for record in manifest.classes)
+    state = sum(tensor.nbytes for tensor in model.repository.read().current.learner.values())
+    content = state + 2 * WIDTH * model.status().exemplars
     with queue.store.client() as client:
         held = client.info("memory")["used_memory"]
     print(f"Redis holds {held / 1e9:.2f} GB, {held / content:.2f} times the features and the state")
@@ -96,7 +95,7 @@ def many(model: Classifier, batches: int) -> None:
 
 def ceiling(model: Classifier, home: Folder, image_bytes: int) -> None:
     """The batch never ends, so this is the cost of moving images, without that of the step."""
-    model.learn(noise(1), "settles the backbone")
+    model.learn(noise(1), "prepares the backbone")
     queue, side = model.publisher.queue, round((image_bytes / 3) ** 0.5)
     pixels = random.integers(0, 256, (CHUNK_IMAGES, side, side, 3), np.uint8)
     chunk, chunks = next(chunked(from_memory(pixels, "noise"))), 300

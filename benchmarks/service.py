@@ -13,9 +13,9 @@ from benchmarks.setting import scratch
 from upland import Classifier
 from upland.evaluation import protocol
 from upland.images import Listing, decode, scan_split
-from upland.model.settings import Settings
 from upland.service import lifecycle
 from upland.service.folder import Folder
+from upland.settings import Settings
 
 
 def main() -> None:
@@ -37,7 +37,7 @@ def main() -> None:
         model = Classifier.open(lifecycle.up(home, settings).model)
         try:
             model.learn(Listing(first))
-            backbone = model.predictor.backbone(model.history.read().current)
+            backbone = model.predictor.snapshot().backbone
             precision = backbone.precision(bulk=True)
             for batch in batches:
                 images = [decode(item.read(), backbone.spec.size) for item in batch]

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from upland.model.cache import FOLDER_VARIABLE
+from upland.backbones.cache import FOLDER_VARIABLE
 
 
 @contextlib.contextmanager

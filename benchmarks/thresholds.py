@@ -14,10 +14,10 @@ import torch
 from torch import Tensor
 
 from upland.learners.exemplars import Rows
-from upland.learners.hiland import Hiland, LocalProbabilities
-from upland.learners.network import seeded
+from upland.learners.papers.hiland import Hiland, LocalProbabilities
+from upland.learners.papers.network import seeded
+from upland.learners.papers.thresholds import HIGHEST, LOWEST, decide, exact, powell
 from upland.learners.protocol import Context
-from upland.learners.thresholds import HIGHEST, LOWEST, decide, exact, powell
 
 MEMORY = 2000
 

@@ -8,15 +8,15 @@ import argparse
 from functools import partial
 from pathlib import Path
 
-from upland.backbones.presets import paper_backbone
+from papers.backbones import paper_backbone
 from upland.evaluation import protocol
 from upland.evaluation.bench import with_usual_memory
 from upland.evaluation.experiment import Experiment, run_job, sample
 from upland.evaluation.features import FeatureSet
 from upland.images.datasets import cifar100
 from upland.learners import Hiland
-from upland.model.settings import Settings
 from upland.service.jobs import stream
+from upland.settings import Settings
 
 
 def main() -> None:
@@ -44,12 +44,12 @@ def main() -> None:
             train, test, paper_backbone(args.backbone or "resnet34", args.size)
         )
         for seed in range(args.seed, args.seed + args.orders):
-            learner = Hiland(
-                memory=args.memory or protocol.REPLAY_EXEMPLARS, seed=seed, **Hiland.PAPER
-            )
+            memory = args.memory or protocol.REPLAY_EXEMPLARS
+            learner = Settings(learner="hiland", options=Hiland.PAPER, memory=memory, seed=seed)
             groups = protocol.in_groups(protocol.shuffled(classes, seed), 10)
             experiment.add_run(f"HILAND-II/{seed}", partial(protocol.run, learner, data, groups))
-        joint = Hiland(**Hiland.PAPER | {"iterations": 3500})  # As many as the ten heads had.
+        # As many iterations as the ten heads had.
+        joint = Settings(learner="hiland", options=Hiland.PAPER | {"iterations": 3500})
         experiment.add_run("Upper bound", partial(protocol.run, joint, data, [classes]))
     else:
         shared = {

@@ -9,13 +9,15 @@ import argparse
 from functools import cache, partial
 from pathlib import Path
 
-from upland.backbones.presets import paper_backbone
-from upland.evaluation import protocol, whole_networks
+from papers import whole_networks
+from papers.backbones import paper_backbone
+from upland.evaluation import protocol
 from upland.evaluation.experiment import Experiment, run_job
 from upland.evaluation.features import FeatureSet
 from upland.images import scan_split
 from upland.images.datasets import cub200
 from upland.learners import Hiland
+from upland.settings import Settings
 
 EXEMPLARS_PER_CLASS = 20
 PAPER = Hiland.PAPER | {"iterations": 1, "epochs": 147, "drop_after": 55}
@@ -54,9 +56,9 @@ def main() -> None:
 
     def run(groups: list[list[str]], seed: int) -> protocol.Run:
         memory = EXEMPLARS_PER_CLASS * len(classes)
-        return protocol.run(
-            Hiland(memory=memory, seed=seed, **PAPER if args.paper else {}), data(), groups
-        )
+        options = PAPER if args.paper else {}
+        settings = Settings(learner="hiland", options=options, memory=memory, seed=seed)
+        return protocol.run(settings, data(), groups)
 
     for seed in range(args.orders):
         groups = [base, *protocol.in_groups(protocol.shuffled(later, seed), step)]

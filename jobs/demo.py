@@ -7,8 +7,8 @@ from pathlib import Path
 from upland.backbones.presets import SMALL
 from upland.evaluation.experiment import Experiment, run_job, sample
 from upland.images.datasets import FASHION_CLASSES, fashion_mnist
-from upland.model.settings import Settings
 from upland.service.jobs import stream
+from upland.settings import Settings
 
 TRAINING_IMAGES, TEST_IMAGES = 100, 25
 """Of each class."""

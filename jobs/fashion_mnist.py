@@ -9,12 +9,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from upland.backbones.presets import paper_backbone
-from upland.evaluation import protocol, whole_networks
+from papers import whole_networks
+from papers.backbones import paper_backbone
+from upland.evaluation import protocol
 from upland.evaluation.experiment import Experiment, run_job, sample
 from upland.evaluation.features import FeatureSet
 from upland.images.datasets import FASHION_CLASSES, fashion_mnist
 from upland.learners import Hiland
+from upland.settings import Settings
 
 
 def main() -> None:
@@ -37,9 +39,10 @@ def main() -> None:
     data = FeatureSet.extract(train, test, backbone)
     groups = protocol.in_groups(FASHION_CLASSES, step=1, base=2)
 
-    def row(name: str, steps: list[list[str]], **options: Any) -> None:
+    def row(name: str, steps: list[list[str]], memory: int | None = None, **options: Any) -> None:
         fixed = {"variant": "I", "thresholds": "fixed"}
-        learner = Hiland(**(Hiland.PAPER if args.paper else {}) | fixed | options)
+        options = (Hiland.PAPER if args.paper else {}) | fixed | options
+        learner = Settings(learner="hiland", options=options, memory=memory)
         experiment.add_run(name, partial(protocol.run, learner, data, steps))
 
     row("All classes at once", [list(FASHION_CLASSES)], iterations=8550)

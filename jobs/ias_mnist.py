@@ -20,8 +20,8 @@ from torch import Tensor
 from upland.evaluation.plots import plot_curves
 from upland.images.datasets import FASHION_CLASSES, fashion_mnist, mnist
 from upland.learners.exemplars import Rows
-from upland.learners.ias import Ias
-from upland.learners.network import hidden_sizes, parameter_count
+from upland.learners.papers.ias import Ias
+from upland.learners.papers.network import hidden_sizes, parameter_count
 from upland.learners.protocol import Context
 
 METHODS = ("ias", "fixed", "scratch")

@@ -11,6 +11,7 @@ from benchmarks import setting
 from tests.making import eventually, picture
 from upland.service import processes, programs
 from upland.service.folder import Folder
+from upland.storage import is_redis
 
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -88,6 +89,12 @@ def location(request, tmp_path):
     if request.param == "redis":
         return request.getfixturevalue("redis_url")
     return str(tmp_path / "model.upland")
+
+
+@pytest.fixture
+def keeping(location, tiny, tmp_path):
+    """Settings for a model at `location` that keeps its pictures."""
+    return tiny | ({"image_store": tmp_path / "pictures"} if is_redis(location) else {})
 
 
 @pytest.fixture

@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tests.making import eventually
 from upland.actors.extractor import Extractor
-from upland.model.history import History
-from upland.model.writer import Writer
 from upland.storage.redis_store import RedisStore
+from upland.storage.repository import Repository
 from upland.streaming.consumer import Consumer
 from upland.streaming.queue import Queue
+from upland.training.writer import Writer
 
 
 class ThreadedExtractors:
@@ -26,14 +26,17 @@ class ThreadedExtractors:
     def extract(self, chunk):
         return self.threads.submit(self.extractor.extract_queued, self.url, chunk)
 
-    def settle(self, sample):
-        return self.threads.submit(self.extractor.settle, self.url, sample)
+    def extract_again(self, batch, chunk):
+        return self.threads.submit(self.extractor.extract_again, self.url, batch, chunk)
+
+    def prepare(self, sample):
+        return self.threads.submit(self.extractor.prepare, self.url, sample)
 
 
 @contextlib.contextmanager
 def serving(url, extractors=ThreadedExtractors, writer=Writer):
     store, stop = RedisStore(url), threading.Event()
-    consumer = Consumer(Queue(store), writer(History(store)), extractors(url))
+    consumer = Consumer(Queue(store), writer(Repository(store)), extractors(url))
     thread = threading.Thread(target=consumer.run, args=[stop])
     thread.start()
     try:

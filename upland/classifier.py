@@ -4,34 +4,39 @@ Methods import what they need, so that `status` and `publish` never load torch, 
 file never loads redis-py.
 """
 
+import builtins
 import functools
-import threading
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from upland.errors import UplandError
-from upland.given import Images, Labels, labelled, references, unlabelled
-from upland.images import (
-    Listing,
-    class_name,
-)
-from upland.model.chunks import chunked, new_batch_id
-from upland.model.commands import Command, Forget, Prune, Relabel, Rename, Undo
-from upland.model.history import History
-from upland.model.manifest import Receipt, Skipped
-from upland.model.prediction import Prediction
-from upland.model.settings import Settings
-from upland.model.status import QueueStatus, Status
+from upland.backbones.cache import FeatureCache
+from upland.errors import UsageError
+from upland.images.chunks import chunked
+from upland.images.inputs import Images, Labels, labelled, unlabelled
+from upland.images.names import class_name
+from upland.inference.prediction import Prediction
 from upland.progress import progress
-from upland.storage import Location, is_redis, open_store
+from upland.records import Skipped
+from upland.routes import Embedded, Queued
+from upland.settings import Settings
+from upland.storage import Location, is_redis, listing, open_store
+from upland.storage.backbones import Backbones
+from upland.storage.format import Receipt
+from upland.storage.history import VersionName
+from upland.storage.repository import Repository
+from upland.storage.status import KeptVersion, Status
+from upland.training import keeping
+from upland.training.commands import Command, Forget, Prune, Relabel, Rename, Restore, Tag, Undo
+from upland.training.references import references
+from upland.training.step import made_whole
+from upland.training.writer import exemplars_among
 
 if TYPE_CHECKING:
     from upland.evaluation.diagnosis import Diagnosis
     from upland.evaluation.scoring import Evaluation
-    from upland.model.predictor import Predictor
-    from upland.model.writer import Writer
+    from upland.inference.predictor import Predictor
     from upland.streaming.publisher import Publisher
 
 
@@ -39,166 +44,187 @@ class Classifier:
     """Opens the model at a path or a Redis URL, or creates it. Safe to share between threads.
 
     `settings` are the fields of `Settings`: learner, options, preset, backbone, size, pooling,
-    memory, selection and seed. An existing model refuses any that contradict its own.
+    memory, selection, seed, images and image_store. An existing model refuses any that contradict
+    its own. Wherever a method takes a `version`, that is a kept version's number or a tag.
     """
 
     def __init__(self, model: Location, **settings: Any) -> None:
         self._attach(model, Settings.of(**settings))
-        self.history.create()
+        self.repository.create()
 
     @classmethod
     def open(cls, model: Location, settings: Settings | None = None) -> Self:
         """An existing model. With `settings`, a missing one is created by its first `learn`."""
         classifier = cls.__new__(cls)
         classifier._attach(model, settings)
-        classifier.history.check_settings()
+        classifier.repository.check_settings()
         return classifier
 
     def _attach(self, model: Location, settings: Settings | None) -> None:
-        self.history = History(open_store(model), settings)
-        self._in_redis, self._writing = is_redis(model), threading.Lock()
+        self.repository, self._backbones = Repository(open_store(model), settings), Backbones()
+        self._route = (Queued if is_redis(model) else Embedded)(self.repository, self._backbones)
 
     def learn(self, images: Images, labels: Labels = None) -> Receipt:
         """Learn one batch. Without `labels`, each image's class is its folder's name."""
-        listing = labelled(images, labels)
-        if publisher := self._served():
-            return publisher.wait(publisher.publish(listing.items, listing.warnings))
-        from upland.model.embedded import learn
-
-        with self._writing:
-            return learn(listing, self._writer, self.predictor)
+        return self._route.learn(labelled(images, labels))
 
     def publish(self, images: Images, labels: Labels = None) -> str:
         """Queue a batch for a model in Redis, and return its id without waiting for the step."""
-        publisher, listing = self.publisher, labelled(images, labels)
-        return publisher.publish(listing.items, listing.warnings)
+        publisher, batch = self.publisher, labelled(images, labels)
+        return publisher.publish(batch.items, batch.warnings)
 
-    def predict(self, images: Images, top: int = 1) -> list[Prediction]:
+    def predict(
+        self, images: Images, top: int = 1, *, version: VersionName | None = None
+    ) -> list[Prediction]:
         """A prediction for each image, in order. An unreadable image is an error."""
         predictions = []
-        for answer in self.answers(images, top):
+        for answer in self.answers(images, top, version=version):
             if isinstance(answer, Skipped):
-                raise UplandError(f"cannot read {answer.path} ({answer.reason}); leave it out")
+                raise UsageError(f"cannot read {answer.path} ({answer.reason}); leave it out")
             predictions.append(answer)
         return predictions
 
-    def answers(self, images: Images, top: int = 1) -> Iterator[Prediction | Skipped]:
+    def answers(
+        self, images: Images, top: int = 1, *, version: VersionName | None = None
+    ) -> Iterator[Prediction | Skipped]:
         """Like `predict`, but one at a time, and going on past unreadable images."""
         if top < 1:
-            raise UplandError(f"top={top} asks for no class; give 1 or more")
+            raise UsageError(f"top={top} asks for no class; give 1 or more")
         items = unlabelled(images).items
         with progress("Predicting", len(items)) as advance:
-            for answer in self.predictor.predict(chunked(items), top):
+            for answer in self.predictor.snapshot(version).answers(chunked(items), top):
                 advance(1)
                 yield answer
 
-    def evaluate(self, images: Images, labels: Labels = None) -> "Evaluation":
+    def evaluate(
+        self, images: Images, labels: Labels = None, *, version: VersionName | None = None
+    ) -> "Evaluation":
         """Score the model on labelled images."""
         from upland.evaluation.scoring import evaluate, of_known_classes
 
-        listing = of_known_classes(labelled(images, labels), self.predictor.snapshot().classes)
-        return evaluate(listing, self.answers(listing))
+        test = of_known_classes(labelled(images, labels), self.predictor.snapshot(version).classes)
+        return evaluate(test, self.answers(test, version=version))
 
     def diagnose(self) -> "Diagnosis":
         """Estimate accuracy with no test set, and find confused classes and doubtful labels."""
         from upland.evaluation.diagnosis import diagnose
 
-        return diagnose(self.history)
+        return diagnose(self.repository)
 
     def status(self) -> Status:
-        queue = None
-        if self._in_redis:
-            held = self.publisher.queue
-            queue = QueueStatus(served=held.is_served(), entries=len(held), failed=held.failures())
-        return Status.of(str(self.history.store), self.history.read(), queue)
+        queue = self._route.queue_status()
+        return Status.of(str(self.repository.store), self.repository.read(), queue)
 
     @property
     def classes(self) -> list[str]:
-        return [record.name for record in self.history.read().current.classes]
+        return list(self.repository.read().current.classes)
 
     def forget(self, label: str | None = None, images: Images | None = None) -> Receipt:
         """Forget a class; or some images, of that class or of any."""
-        return self.correct(
+        return self.apply(
             Forget(label=label, images=() if images is None else references(images)[0])
         )
 
     def rename(self, old: str, new: str) -> Receipt:
         """Rename a class. Onto the name of another, this merges the two."""
-        return self.correct(Rename(old=old, new=new))
+        return self.apply(Rename(old=old, new=new))
 
     def relabel(self, images: Images, label: str) -> Receipt:
         """Move learned images to another class, which may be new."""
-        wanted, present = references(images)
-        receipt = self.correct(Relabel(images=wanted, label=label))
-        is_bounded = self.history.read().current.settings.memory is not None
-        if not (is_bounded and receipt.learned < len(wanted) and present.items):
-            return receipt
-        # The memory has let their features go, so the images are extracted again.
-        again = self.learn(Listing([replace(i, label=class_name(label)) for i in present.items]))
-        learned = receipt.learned + again.learned
-        return receipt.model_copy(update={"version": again.version, "learned": learned})
+        (wanted, readable), history = references(images), self.repository.read()
+        dropped = []
+        if history.current.classes and history.current.settings.memory is not None:
+            held = exemplars_among(history, [digest.hex() for digest in readable])
+            dropped = [item for digest, item in readable.items() if digest.hex() not in held]
+        items = [replace(item, label=class_name(label)) for item in dropped]
+        return self._route.apply(Relabel(images=wanted, label=label), items)
 
-    def undo(self) -> Receipt:
-        """Return to the state before the last change, as a new version."""
-        return self.correct(Undo())
+    def history(self) -> list[KeptVersion]:
+        """The kept versions, oldest first."""
+        return KeptVersion.all_of(self.repository.read())
+
+    def undo(self, expect: int | None = None) -> Receipt:
+        """Take back the last change, as a new version; but only at version `expect`, if given."""
+        return self.apply(Undo(expect=expect))
+
+    def restore(self, version: VersionName) -> Receipt:
+        """Commit a kept version as the current one."""
+        return self.apply(Restore(version=version))
+
+    def tag(
+        self,
+        name: str,
+        version: VersionName | None = None,
+        *,
+        move: bool = False,
+        remove: bool = False,
+    ) -> Receipt:
+        """Keep a version, by default the current one, until the tag is moved or removed."""
+        action: Any = "remove" if remove else "move" if move else "add"
+        return self.apply(Tag(name=name, version=version, action=action))
 
     def prune(self) -> Receipt:
-        """Drop the earlier versions, and with them the last of what was forgotten."""
-        return self.correct(Prune())
+        """Drop the earlier versions that have no tag, and erase what was forgotten from all."""
+        return self.apply(Prune())
 
-    def correct(self, command: Command) -> Receipt:
-        if publisher := self._served():
-            return publisher.correct(command)
-        with self._writing:
-            return self._writer.correct(new_batch_id(), command)
+    def apply(self, command: Command) -> Receipt:
+        before = self.repository.read().forgotten if isinstance(command, Prune) else ()
+        receipt = self._route.apply(command)
+        if isinstance(command, Forget | Prune):  # A coordinator reaches only its own nodes' caches.
+            FeatureCache().forget(self.repository.read().forgotten.union(before))
+        return receipt
 
     def rebuild(self, *, drop_missing: bool = False, **settings: Any) -> Receipt:
-        """Learn the recorded images again with changed settings, and switch in one commit."""
-        from upland.model.rebuild import rebuild
+        """Learn the recorded images again with changed settings. `memory=None` lifts a bound."""
+        from upland.training.rebuild import rebuild
 
-        def require_empty_queue() -> None:
-            if self._in_redis and (len(queue := self.publisher.queue) or queue.unended()):
-                raise UplandError("batches are on their way to the model; rebuild once they are in")
-
-        return rebuild(
-            self.history, Settings.of(**settings), require_empty_queue, drop_missing=drop_missing
+        changes = Settings.of(
+            **settings | ({"memory": "all"} if settings.get("memory", 0) is None else {})
         )
+        if changes.images or changes.image_store:
+            self.keep_images(changes.image_store)
+        check = (lambda _: None) if drop_missing else self._route.check_switch
+        receipt = rebuild(self.repository, changes, check, drop_missing=drop_missing)
+        if changes.images is False:
+            self.keep_images(off=True)
+        return receipt
 
-    def export(self, path: Location) -> None:
-        """Write the current version as one ONNX network, with preprocessing and class names."""
-        from upland.model.export import export
+    def keep_images(self, image_store: Location | None = None, *, off: bool = False) -> Receipt:
+        """Start keeping pictures, or move them elsewhere. With `off`, erase them and stop."""
+        if off:
+            return keeping.drop_images(self.repository)
+        return keeping.keep_images(self.repository, str(image_store) if image_store else None)
 
-        export(self.predictor.snapshot(), Path(path))
+    def export(self, path: Location, *, version: VersionName | None = None) -> None:
+        """Write a version as one ONNX network, with preprocessing and class names."""
+        from upland.inference.export import export
 
-    def copy(self, target: Location) -> "Classifier":
-        """Copy the whole model to a path or a Redis URL that has none."""
-        self.history.copy_to(open_store(target))
+        export(self.predictor.snapshot(version), Path(path))
+
+    def copy(
+        self, target: Location, *, images: bool = True, image_store: Location | None = None
+    ) -> "Classifier":
+        """Copy the model and its history to a path or a Redis URL that has none."""
+        place = str(image_store) if image_store else None
+        self.repository.copy_to(open_store(target), images=images, image_store=place)
         return Classifier.open(target)
 
     @functools.cached_property
     def predictor(self) -> "Predictor":
-        from upland.model.predictor import Predictor
+        from upland.inference.predictor import Predictor
 
-        return Predictor(self.history)
+        return Predictor(self.repository, self._backbones, made_whole)
 
-    @functools.cached_property
+    @property
     def publisher(self) -> "Publisher":
-        from upland.storage.redis_store import RedisStore
-        from upland.streaming.publisher import Publisher
+        return self._route.publisher
 
-        if not isinstance(store := self.history.store, RedisStore):
-            raise UplandError(
-                f"{store} is a file and has no queue; use `learn`, or the URL from `upland up`"
-            )
-        return Publisher(store)
-
-    @functools.cached_property
-    def _writer(self) -> "Writer":
-        from upland.model.writer import Writer
-
-        return Writer(self.history)
-
-    def _served(self) -> "Publisher | None":
-        """A model that has a coordinator is written by that alone."""
-        exists = self._in_redis and self.history.read().head is not None
-        return self.publisher if exists and self.publisher.queue.is_served() else None
+    def list(
+        self, label: str | None = None, *, into: Location | None = None
+    ) -> "builtins.list[listing.Example]":
+        """The learned images, or a class's. `into` is a folder to write their pictures to."""
+        history = self.repository.read()
+        found = [*listing.examples(history.current, label and class_name(label))]
+        if into is None:
+            return found
+        return listing.write_pictures(self.repository, history, found, Path(into))

@@ -1,9 +1,17 @@
-"""The one kind of error that users are meant to see."""
+"""The errors that users are meant to see. Each message is one line: the value, then the remedy."""
 
 
 class UplandError(Exception):
-    """A mistake that the user can mend. The message is one line: the value, then the remedy."""
+    """Any of the three kinds below."""
 
 
-class Unreachable(UplandError):
-    """A server cannot do its part just now. The same call may work later."""
+class UsageError(UplandError):
+    """A mistake that the caller can mend."""
+
+
+class StoreError(UplandError):
+    """Storage is damaged, full or closed to us. Someone has to see to it."""
+
+
+class TransientError(UplandError):
+    """A server or a file cannot do its part just now. The same call may work later."""

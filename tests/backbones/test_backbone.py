@@ -13,15 +13,16 @@ import timm
 import torch
 from PIL import Image
 
+from papers.backbones import paper_backbone
 from tests.making import picture
 from upland import Classifier
-from upland.backbones import adaptation, hardware, presets, settle
+from upland.backbones import adaptation, hardware, preparation, presets
 from upland.backbones.backbone import Backbone
+from upland.backbones.cache import FeatureCache
 from upland.backbones.spec import BackboneChoice
 from upland.backbones.weights import describe
 from upland.errors import UplandError
 from upland.images import decode, scan_split
-from upland.model.cache import FeatureCache
 
 IMAGES = [np.array(picture(c, n)) for n in range(40) for c in ("red", "blue", "green", "gray")]
 
@@ -36,7 +37,7 @@ def test_cheap_arithmetic_keeps_the_features_of_real_photos(data, caplog):
     items = scan_split(data / "grocery.zip")[0].items[:32]
     images = [decode(item.read(), 112) for item in items]
     spec = describe(BackboneChoice(backbone=presets.SMALL, size=112, pooling="tokens"))
-    backbone = Backbone(*settle.settle(spec, None, images[:24]))
+    backbone = Backbone(*preparation.prepare(spec, None, images[:24]))
     exact = backbone.extract(images[24:], "float32")
     for precision in (hardware.float_precision(), backbone.precision(bulk=True)):
         assert torch.cosine_similarity(backbone.extract(images[24:], precision), exact).min() > 0.97
@@ -123,9 +124,9 @@ def test_two_views_average_the_whole_and_the_middle(spec):
 def test_adaptation_nears_the_teacher_and_is_part_of_the_digest(spec, monkeypatch):
     monkeypatch.setattr(adaptation, "LEARNING_RATE", 0.05)
     teacher = spec.model_copy(update={"size": 96})
-    adapted, tuning = settle.settle(teacher, presets.Distillation(32, 160, 3), IMAGES)
+    adapted, tuning = preparation.prepare(teacher, presets.Distillation(32, 160, 3), IMAGES)
     assert (adapted.size, adapted.adapted) == (32, True)
-    assert adapted.digest != settle.settle(spec, None, IMAGES)[0].digest
+    assert adapted.digest != preparation.prepare(spec, None, IMAGES)[0].digest
     target, before, after = (
         backbone.extract(IMAGES, "float32")
         for backbone in (Backbone(teacher), Backbone(spec), Backbone(adapted, tuning))
@@ -143,12 +144,12 @@ def test_adaptation_that_does_not_help_is_left_out(spec):
 
 def test_a_preset_depends_on_the_images_size_and_adapts_only_for_many(monkeypatch, spec):
     monkeypatch.setattr(
-        settle,
+        preparation,
         "describe",
         lambda choice: spec.model_copy(update=choice.model_dump(include={"size", "pooling"})),
     )
     photos, thumbnails, few = (
-        settle.plan(BackboneChoice(), *batch) for batch in [(4000, 5000), (32, 5000), (32, 10)]
+        preparation.plan(BackboneChoice(), *batch) for batch in [(4000, 5000), (32, 5000), (32, 10)]
     )
     assert (photos[0].size, photos[0].pooling, photos[1]) == (224, "centre", None)
     assert thumbnails[1].size < thumbnails[0].size
@@ -162,9 +163,7 @@ def test_paper_backbones_load_from_a_local_folder(tmp_path, monkeypatch, name, w
         timm.create_model(name).state_dict(), tmp_path / f"{name}.tv_in1k.safetensors"
     )
     monkeypatch.setenv("UPLAND_WEIGHTS", str(tmp_path))
-    backbone = Backbone(
-        *settle.settle(describe(presets.paper_backbone(name, 64)), None, IMAGES[:2])
-    )
+    backbone = Backbone(*preparation.prepare(describe(paper_backbone(name, 64)), None, IMAGES[:2]))
     assert backbone.extract(IMAGES[:2], "float32").shape == (2, width)
 
 
@@ -209,7 +208,7 @@ def test_wrong_backbones_get_a_clear_error(tmp_path, tiny_backbone):
         (str(misnamed), "does not load"),
     ]:
         with pytest.raises(UplandError, match=cause):
-            settle.settle(describe(BackboneChoice(backbone=name)), None, IMAGES)
+            preparation.prepare(describe(BackboneChoice(backbone=name)), None, IMAGES)
 
 
 def test_the_cache_drops_its_oldest_entries_and_survives_damage(tmp_path, monkeypatch):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from upland.evaluation.bench import with_usual_memory
-from upland.model.settings import Settings
+from upland.settings import Settings
 
 NARROW = ("--option", "width=64")
 

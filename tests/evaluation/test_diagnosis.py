@@ -8,17 +8,13 @@ import torch
 
 from tests.making import picture
 from upland import Classifier
+from upland.backbones.extracted import Extracted
 from upland.errors import UplandError
 from upland.evaluation import diagnosis
+from upland.inference.predictor import scorer_of
 from upland.learners import LEARNERS
-from upland.learners.candidates import run_locally
-from upland.model.classes import Classes, Members
-from upland.model.draft import Draft
-from upland.model.history import History
-from upland.model.learner_state import StoredLearner
-from upland.model.settings import Settings
-from upland.storage import open_store
-from upland.storage.blobs import Blobs
+from upland.training.batches import Batch
+from upland.training.writer import Writer
 
 
 @pytest.fixture
@@ -102,17 +98,13 @@ def test_a_bounded_memory_says_how_little_was_checked(muddled, tiny):
 
 
 def learned_features(path, features, labels):
-    """A model's history, from rows that are each their own source."""
-    history = History(open_store(path), Settings(options={"width": 1024}))
-    base, blobs = history.read(), Blobs(history.store)
-    stored = StoredLearner(base.current, history.store)
-    draft = Draft(base.current.settings, Classes((), blobs), stored.learner, run_locally)
+    """A model, from rows that are each their own source."""
+    repository = Classifier(path, options={"width": 1024}).repository
     digests = np.random.default_rng(0).integers(256, size=(len(labels), 16), dtype=np.uint8)
-    every = Members(digests, [str(row) for row in range(len(labels))], features)
-    draft.learn({str(name): every.select(np.flatnonzero(labels == name)) for name in set(labels)})
-    learned = {"classes": draft.classes.records, "learner": stored.save(blobs)}
-    history.commit(base, [base.current.model_copy(update=learned)], blobs)
-    return history, stored.learner.judge()
+    sources = [str(row) for row in range(len(labels))]
+    part = Extracted("", features, digests, labels.astype(str).tolist(), sources, [])
+    Writer(repository).learn([Batch("all", [part])])
+    return repository, scorer_of(repository.read().current)
 
 
 @pytest.fixture(scope="module")
@@ -128,10 +120,10 @@ def cifar(data):
 
 def test_on_real_features_the_estimate_foretells_accuracy_on_new_images(cifar, tmp_path):
     learned, (features, labels) = cifar
-    history, judge = learned_features(tmp_path / "m", *learned)
-    names = np.array([int(record.name) for record in history.read().current.classes])
-    actual = (names[judge(torch.tensor(features).float())[0].argmax(1)] == labels).mean()
-    found = diagnosis.diagnose(history)
+    repository, scorer = learned_features(tmp_path / "m", *learned)
+    names = np.array([int(name) for name in repository.read().current.classes])
+    actual = (names[scorer(torch.tensor(features).float())[0].argmax(1)] == labels).mean()
+    found = diagnosis.diagnose(repository)
     # The accuracy on the other images is itself a sample.
     assert (
         abs(found.accuracy - actual) < found.margin + diagnosis.margin(actual, len(labels)) < 0.025

@@ -6,7 +6,7 @@ from upland.evaluation.diagnosis import margin
 from upland.evaluation.protocol import Run, Step, in_groups
 from upland.evaluation.report_steps import drops, matrix
 from upland.evaluation.scoring import score
-from upland.model.prediction import Prediction
+from upland.inference.prediction import Prediction
 
 
 def scored(*rows):

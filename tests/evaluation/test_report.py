@@ -54,7 +54,7 @@ def test(photos):
 def test_earlier_versions_are_scored_on_their_classes_from_the_cache(model, test, monkeypatch):
     model.evaluate(test)
     monkeypatch.setattr(Backbone, "extract", lambda *_: pytest.fail("extracted again"))
-    found = earlier_versions(model.history, model.predictor.snapshot(), scan_labelled([test]))
+    found = earlier_versions(model.repository, model.predictor.snapshot(), scan_labelled([test]))
     assert {number: (score.images, score.accuracy) for number, score in found.items()} == {
         1: (4, 1),
         2: (6, pytest.approx(5 / 6)),
@@ -63,8 +63,8 @@ def test_earlier_versions_are_scored_on_their_classes_from_the_cache(model, test
 
 def test_versions_of_another_backbone_are_left_out(model, test, tiny):
     model.rebuild(**tiny | {"size": 48})
-    assert len(model.history.read().manifests) > 1
-    assert not earlier_versions(model.history, model.predictor.snapshot(), scan_labelled([test]))
+    assert len(model.history()) > 1
+    assert not earlier_versions(model.repository, model.predictor.snapshot(), scan_labelled([test]))
 
 
 def test_an_evaluation_shows_its_figures_and_the_mistaken_picture(upland, model, test, tmp_path):

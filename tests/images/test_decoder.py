@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageFile
 
 from tests.images.samples import distance, encoded, picture
-from upland.images import Unreadable, decode, dimensions, from_memory, scan
+from upland.images import Unreadable, decode, from_memory, longer_side, scan
 
 FORMATS = ["JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "JPEG2000", "PPM", "HEIF"]
 # How a camera stores an upright picture under each EXIF orientation.
@@ -71,7 +71,7 @@ def test_every_format_gives_a_writable_rgb_array(format):
     result = decode(data, 224)
     assert distance(result, picture()) < 6
     assert result.dtype == np.uint8 and result.flags.writeable and result.flags.c_contiguous
-    assert dimensions(data) == (32, 24)
+    assert longer_side(data) == 32
 
 
 @pytest.mark.parametrize("orientation", STORED)
@@ -81,7 +81,7 @@ def test_a_rotated_photo_is_upright_from_its_file_and_from_pil(format, orientati
     exif[0x0112] = orientation
     data = encoded(STORED[orientation](picture()), format, exif=exif)
     assert distance(decode(data, 224), picture()) < 6
-    assert dimensions(data) == (32, 24)
+    assert longer_side(data) == 32
     (item,) = from_memory([Image.open(io.BytesIO(data))])
     assert np.array_equal(decode(item.read(), 224), decode(data, 224))
     assert item.read() == item.read()
@@ -206,18 +206,19 @@ def test_what_is_not_a_supported_image_says_so(data, reason):
 
 @pytest.mark.filterwarnings("error")
 def test_the_pixel_limit_admits_a_200_megapixel_phone_and_refuses_from_the_header():
-    assert dimensions(b"P5 16320 12240 255\n") == (16320, 12240)
+    assert longer_side(b"P5 16320 12240 255\n") == 16320
     png = b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR" + struct.pack(">IIBB3x", 20000, 20000, 8, 2))
     for header in (b"P5 20000 20000 255\n", png):
-        with pytest.raises(Unreadable, match="20000 x 20000 is over the limit"):
+        with pytest.raises(Unreadable, match="over the limit of 268,435,456 pixels"):
             decode(header, 224)
 
 
-@pytest.mark.parametrize("format", ["JPEG", "PNG", "TIFF", "HEIF"])
+@pytest.mark.parametrize("format", FORMATS)
 def test_pillows_own_lower_limit_does_not_apply(format, monkeypatch):
     data = in_format(format)
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
     assert decode(data, 224).shape == (24, 32, 3)
+    assert Image.MAX_IMAGE_PIXELS == 10, "the caller's own limit is back"
 
 
 def test_threads_get_the_same_pixels():
@@ -251,7 +252,7 @@ def test_every_real_file_decodes_to_the_size_in_its_header(data):
     items = scan([data / "formats"]).items
     assert len(items) == 26
     for item in items:
-        assert decode(item.read(), 4096).shape[1::-1] == dimensions(item.read()), item.source
+        assert max(decode(item.read(), 4096).shape[:2]) == longer_side(item.read()), item.source
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from upland.learners import Analytic, sums
-from upland.learners.exemplars import Rows, joined, quota, rank
+from upland.learners import Analytic
+from upland.learners.analytic import sums
+from upland.learners.exemplars import Rows, herd, joined, quota
 from upland.learners.protocol import Context
 
 
@@ -113,15 +114,8 @@ def test_a_quota_fills_the_bound_and_is_fair(available, bound):
 
 def test_herding_keeps_rows_nearer_the_mean_than_chance():
     unit = torch.nn.functional.normalize(blobs([200])[0])
-    herded, drawn = (
-        np.mean(
-            [
-                float((unit[rank(unit, how, 10, seed)[:10]].mean(0) - unit.mean(0)).norm())
-                for seed in range(5)
-            ]
-        )
-        for how in ("herding", "random")
-    )
+    drawn = np.mean([float((rows.mean(0) - unit.mean(0)).norm()) for rows in unit.split(10)])
+    herded = float((unit[herd(unit, 10)[:10]].mean(0) - unit.mean(0)).norm())
     assert herded < drawn / 2
 
 

@@ -2,8 +2,8 @@ import pytest
 import torch
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, linear, one_hot
 
-from upland.learners.descent import Descent, one_thread
-from upland.learners.network import Layer, forward, initial, seeded
+from upland.learners.papers.descent import Descent, one_thread
+from upland.learners.papers.network import Layer, forward, initial, seeded
 
 FEATURES = torch.randn(16, 6, generator=seeded(0))
 LABELS = torch.arange(16) % 3

@@ -2,8 +2,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from upland.learners.net2net import add_outputs, candidates, deepen, widen
-from upland.learners.network import Scaling, forward, hidden_sizes, initial, seeded
+from upland.learners.papers.net2net import add_outputs, candidates, deepen, widen
+from upland.learners.papers.network import Scaling, forward, hidden_sizes, initial, seeded
 
 sizes = st.lists(st.integers(1, 12), min_size=3, max_size=5)
 seeds = st.integers(0, 2**32)

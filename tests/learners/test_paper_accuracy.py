@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from upland.learners.hiland import Hiland
-from upland.learners.hiland_ias import HilandIas
-from upland.learners.ias import Ias
+from upland.learners.papers.hiland import Hiland
+from upland.learners.papers.hiland_ias import HilandIas
+from upland.learners.papers.ias import Ias
 
 
 @pytest.fixture(scope="module")

@@ -7,18 +7,18 @@ import pytest
 import torch
 from torch.nn.functional import one_hot
 
-from upland.learners import examples
-from upland.learners.descent import Descent, one_thread
-from upland.learners.epochs import IasOptions, train_candidate
 from upland.learners.exemplars import Rows
-from upland.learners.heads import BalancedBatches
-from upland.learners.hiland import Hiland
-from upland.learners.hiland_ias import HilandIas
-from upland.learners.ias import Ias
-from upland.learners.network import forward, hidden_sizes, initial, seeded
+from upland.learners.papers import rows
+from upland.learners.papers.descent import Descent, one_thread
+from upland.learners.papers.epochs import IasOptions, train_candidate
+from upland.learners.papers.heads import BalancedBatches
+from upland.learners.papers.hiland import Hiland
+from upland.learners.papers.hiland_ias import HilandIas
+from upland.learners.papers.ias import Ias
+from upland.learners.papers.network import forward, hidden_sizes, initial, seeded
+from upland.learners.papers.search import Trial
+from upland.learners.papers.thresholds import decide, local_probabilities
 from upland.learners.protocol import Context
-from upland.learners.search import Trial
-from upland.learners.thresholds import decide, local_probabilities
 
 QUICK = {
     "hiland": lambda **o: Hiland(iterations=60, **o),
@@ -49,7 +49,8 @@ def decisions(learner, classes):
 
 
 def same_state(one, other):
-    return one.keys() == other.keys() and all(torch.equal(one[name], other[name]) for name in one)
+    names = one.keys() - {"trained"}
+    return one.keys() == other.keys() and all(torch.equal(one[n], other[n]) for n in names)
 
 
 def test_a_batch_has_as_many_rows_of_each_label_and_none_that_is_held_out():
@@ -88,7 +89,7 @@ def test_rows_too_wide_to_join_give_the_same_heads(monkeypatch):
         return learner.state()
 
     joined = learn()
-    monkeypatch.setattr(examples, "JOINED_VALUES", 0)
+    monkeypatch.setattr(rows, "JOINED_VALUES", 0)
     assert same_state(learn(), joined)
 
 

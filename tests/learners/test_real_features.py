@@ -22,16 +22,16 @@ def subset(cifar, sizes):
 
 
 def scored(learner, test):
-    return protocol.judged(test, learner.classes_.tolist(), *learner.judge(test.features))
+    return protocol.scored(test, learner.classes_.tolist(), learner.calibrated_scorer())
 
 
 def test_all_data_with_no_exemplars_is_accurate_calibrated_and_knows_its_limits(cifar):
     learner, order = Analytic(memory=0), protocol.shuffled(cifar.classes, 0)
     first, second = cifar.train.only(order[:50]), cifar.train.only(order[50:])
     learner.partial_fit(first.features, first.labels)
-    judge = learner._calibrated.judge()
+    fitted = learner.calibrated_scorer()
     halves = (torch.tensor(cifar.test.only(h).features).float() for h in (order[:50], order[50:]))
-    known, strange = (judge.familiarity(rows, judge.scorer(rows)) for rows in halves)
+    known, strange = (fitted.familiarity(rows, fitted.scorer(rows)) for rows in halves)
     area = float((known[:, None] > strange).float().mean())
     found = scored(learner.partial_fit(second.features, second.labels), cifar.test)
     assert area >= 0.84
@@ -54,10 +54,13 @@ def test_a_small_class_unlike_the_large_ones_is_not_called_unknown(cifar):
     for name in small:
         learner.partial_fit(cifar.train.only([name]).features[:15], [name] * 15)
     test = cifar.test.only(small)
-    unknown, right = learner.judge(test.features)[1], learner.predict(test.features) == test.labels
+    unknown, right = (
+        learner.classify(test.features)[1],
+        learner.predict(test.features) == test.labels,
+    )
     assert unknown.mean() <= 0.2
     assert unknown[right].mean() <= 0.05
-    assert learner.judge(cifar.test.only(["castle", "rose", "sea"]).features)[1].mean() >= 0.5
+    assert learner.classify(cifar.test.only(["castle", "rose", "sea"]).features)[1].mean() >= 0.5
 
 
 def test_predictions_do_not_depend_on_steps_or_order(cifar):

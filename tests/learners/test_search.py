@@ -2,8 +2,8 @@ import pytest
 import torch
 
 from upland.learners.candidates import run_locally
-from upland.learners.network import Layer, hidden_sizes, initial, parameter_count, seeded
-from upland.learners.search import Outcome, SearchOptions, search
+from upland.learners.papers.network import Layer, hidden_sizes, initial, parameter_count, seeded
+from upland.learners.papers.search import Outcome, SearchOptions, search
 
 START = initial([3, 4, 2], seeded(0))
 

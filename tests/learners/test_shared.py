@@ -36,13 +36,13 @@ def accuracy(learner, centre):
 
 def taught(make, classes=3):
     memory = Rows([rows(centre, 12) for centre in range(classes)])
-    learner = Calibrated(make())
+    learner = Calibrated(make(), {})
     learner.learn(dict(enumerate(memory.classes)), Context(Rows(), 0))
     return learner, memory
 
 
 def best_columns(learner, centre):
-    return set(learner.judge()(rows(centre, 10, seed=99))[0].argmax(1).tolist())
+    return set(learner.scorer()(rows(centre, 10, seed=99))[0].argmax(1).tolist())
 
 
 def test_steps_of_any_size_are_learned_and_none_is_forgotten(make):
@@ -83,8 +83,8 @@ def test_labels_are_any_names_and_probabilities_sum_to_one(make):
 @pytest.mark.parametrize("count", [30, 300])
 def test_rows_far_from_every_class_are_unknown(make, count):
     learner = fit(make(), dict.fromkeys(range(3), count))
-    assert learner.judge(rows(9, 40))[1].mean() == 1
-    assert learner.judge(rows(1, 200, seed=3))[1].mean() <= 0.2
+    assert learner.classify(rows(9, 40))[1].mean() == 1
+    assert learner.classify(rows(1, 200, seed=3))[1].mean() <= 0.2
 
 
 def test_a_stored_learner_goes_on_as_the_original_does(make):
@@ -95,7 +95,9 @@ def test_a_stored_learner_goes_on_as_the_original_does(make):
     for learner in (original, restored):
         learner.learn({1: rows(1, 5, seed=1), 3: rows(3, 12)}, Context(memory, 1))
     probe = torch.cat([rows(centre, 3, seed=99) for centre in range(4)])
-    torch.testing.assert_close(original.judge()(probe), restored.judge()(probe), atol=1e-4, rtol=0)
+    torch.testing.assert_close(
+        original.scorer()(probe), restored.scorer()(probe), atol=1e-4, rtol=0
+    )
     # A store skips a tensor that it has seen, so none may be altered in place.
     torch.testing.assert_close(state, before, atol=0, rtol=0)
 
@@ -103,7 +105,7 @@ def test_a_stored_learner_goes_on_as_the_original_does(make):
 def test_a_forgotten_class_leaves_and_later_ones_move_up(make):
     learner, memory = taught(make)
     learner.forget({2: memory.classes[2][:3]}, [0], Context(memory, 1))
-    assert learner.judge()(rows(0, 1))[0].shape == (1, 2)
+    assert learner.scorer()(rows(0, 1))[0].shape == (1, 2)
     assert (best_columns(learner, 1), best_columns(learner, 2)) == ({0}, {1})
 
 

@@ -2,8 +2,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from upland.learners.network import seeded
-from upland.learners.thresholds import decide, exact, local_probabilities, powell
+from upland.learners.papers.network import seeded
+from upland.learners.papers.thresholds import decide, exact, local_probabilities, powell
 
 
 def errors(probabilities, labels, thresholds):

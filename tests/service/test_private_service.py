@@ -24,7 +24,8 @@ def service(services):
     return services().up()
 
 
-def test_the_service_and_the_embedded_path_agree(service, tiny, photos, tmp_path):
+def test_the_service_and_the_embedded_path_agree(service, tiny, photos, tmp_path, monkeypatch):
+    monkeypatch.setenv("UPLAND_CACHE", str(tmp_path / "a cache that the service does not share"))
     embedded = Classifier(tmp_path / "m", **tiny)
     for version, folder in enumerate([photos("a", red=140, blue=140), photos("b", green=4)], 1):
         receipt = json.loads(
@@ -54,7 +55,7 @@ def test_everything_stays_on_loopback_and_needs_the_token(service):
     ] == []
     assert httpx.get(f"{service.printed['dashboard']}/api/jobs/").status_code == 401
     assert httpx.get(f"{service.printed['http']}/health").status_code == 200
-    with Classifier(service.url).history.store.client() as client:
+    with Classifier(service.url).repository.store.client() as client:
         assert client.config_get("appendonly", "appendfsync", "port") == {
             "appendonly": "yes",
             "appendfsync": "always",
@@ -94,7 +95,7 @@ def test_prometheus_scrapes_the_coordinators_figures(service, tmp_path):
             eventually(lambda: values('ray_upland_version{model="default"}') == [2])
             eventually(lambda: values("ray_upland_images_extracted_total") == [284])
             assert values("ray_upland_classes") == [3]
-            assert len(values("ray_upland_step_seconds")) == 4
+            assert len(values("ray_upland_step_seconds")) == 3
         finally:
             prometheus.kill()
 
@@ -115,7 +116,7 @@ def test_the_job_runs_as_submitted_and_leaves_the_users_model_alone(
     assert min(run["final_accuracy"] for run in runs.values()) > 0.7
     assert "12 classes" in said
     assert (tmp_path / "out/accuracy.png").read_bytes().startswith(b"\x89PNG")
-    with Classifier(service.url).history.store.client() as client:
+    with Classifier(service.url).repository.store.client() as client:
         assert client.keys("*job-*") == []
     assert Classifier(service.url).status().version == 2
 

@@ -9,11 +9,10 @@ import pytest
 from tests.making import eventually, picture
 from tests.threaded import ThreadedExtractors
 from upland import Classifier, UplandError
-from upland.images import from_memory
-from upland.model import chunks
-from upland.model.writer import Writer
+from upland.images import chunks, from_memory
 from upland.streaming import consumer, wire
 from upland.streaming.queue import MAX_ENTRIES, Queue
+from upland.training.writer import Writer
 
 
 @pytest.fixture
@@ -22,9 +21,10 @@ def model(redis_url, tiny):
 
 
 def keys_of(model):
-    store = model.history.store
+    store = model.repository.store
     with store.client() as client:
-        return {key.decode().partition("}:")[2] for key in client.keys(store.address.key("*"))}
+        names = {key.decode().partition("}:")[2] for key in client.keys(store.address.key("*"))}
+    return {name for name in names if not name.startswith("turn:")}
 
 
 def test_both_paths_give_the_same_predictions(
@@ -75,11 +75,12 @@ def test_batches_commit_in_the_order_of_their_end_markers(redis_url, serve, tiny
 
 
 def test_waiting_batches_share_a_step_where_the_result_is_the_same(model, redis_url, serve):
-    gate = threading.Event()
+    gate, commits = threading.Event(), []
 
     class Held(Writer):
         def learn(self, batches):
             gate.wait()
+            commits.append(batches)
             return super().learn(batches)
 
     serve(redis_url, writer=Held)
@@ -87,7 +88,11 @@ def test_waiting_batches_share_a_step_where_the_result_is_the_same(model, redis_
     eventually(lambda: len(model.publisher.queue) == 6)
     gate.set()
     assert [model.publisher.wait(batch).learned for batch in batches] == [1] * 6
-    assert model.status().version <= 2
+    assert len(commits) <= 2
+    assert [model.publisher.wait(batch).version for batch in batches] == [1, 2, 3, 4, 5, 6]
+    assert model.undo().change == "took back `learned 1 image of 1 class`"
+    assert model.classes == [f"class {n}" for n in range(5)]
+    assert [p.label for p in model.predict([picture("red", n) for n in range(5)])] == model.classes
 
 
 def test_entries_sent_twice_count_once(model, redis_url, serve, monkeypatch):
@@ -171,7 +176,7 @@ def test_chunks_of_a_batch_that_never_ends_are_cleared_away(model, redis_url, se
 def test_redis_cli_can_publish_and_malformed_entries_hold_up_nothing(
     model, redis_url, serve, photos
 ):
-    address = model.history.store.address
+    address = model.repository.store.address
 
     def xadd(fields, file=None):
         last = ["-x"] if file else []

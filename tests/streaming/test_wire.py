@@ -3,7 +3,7 @@ import contextlib
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from upland.model.chunks import Encoded
+from upland.images.chunks import Encoded
 from upland.storage.redis_keys import NAME
 from upland.streaming import wire
 

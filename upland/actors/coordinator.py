@@ -9,7 +9,7 @@ from typing import Any
 import ray
 
 from upland.actors.placement import NAMESPACE, actor_options, log_to_ray, nodes_reaching
-from upland.errors import Unreachable
+from upland.errors import TransientError
 from upland.storage.redis_keys import Address
 from upland.storage.redis_store import RedisStore
 from upland.streaming.queue import Queue
@@ -25,15 +25,15 @@ class Coordinator:
         from upland.actors.candidates import run_on_ray
         from upland.actors.metrics import export_forever
         from upland.actors.pool import ExtractorPool
-        from upland.model.history import History
-        from upland.model.writer import Writer
+        from upland.storage.repository import Repository
         from upland.streaming.consumer import Consumer
+        from upland.training.writer import Writer
 
         log_to_ray()
         store = RedisStore(url)
         pool = ExtractorPool(store.address)
         pool.warm()
-        queue, writer = Queue(store), Writer(History(store), run_on_ray, pool.clear_caches)
+        queue, writer = Queue(store), Writer(Repository(store), run_on_ray, pool.clear_caches)
         consumer = Consumer(queue, writer, pool)
         threading.Thread(target=consumer.run, args=[threading.Event()], daemon=True).start()
         threading.Thread(target=export_forever, args=[queue, writer, consumer], daemon=True).start()
@@ -60,7 +60,7 @@ def stop_coordinator(address: Address) -> None:
     """Safe at any moment: what was not committed is still in the queue."""
     with contextlib.suppress(ValueError):
         ray.kill(ray.get_actor(_name(address), NAMESPACE))
-    with contextlib.suppress(Unreachable):
+    with contextlib.suppress(TransientError):
         Queue(RedisStore(address.url)).mark_served(False)
 
 

@@ -6,9 +6,9 @@ import time
 from ray.util.metrics import Counter, Gauge
 
 from upland.errors import UplandError
-from upland.model.writer import Writer
 from upland.streaming.consumer import Consumer
 from upland.streaming.queue import Queue
+from upland.training.writer import Writer
 
 EVERY_SECONDS = 2
 
@@ -37,9 +37,10 @@ def export_forever(queue: Queue, writer: Writer, consumer: Consumer) -> None:
         for stage, seconds in writer.last_step_seconds.items():
             stages.set(seconds, tags | {"stage": stage})
         with contextlib.suppress(UplandError):
-            manifest, before, failed = writer.history.read().current, failed, set(queue.failures())
+            history, before = writer.repository.read(), failed
+            failed = set(consumer.batches.failures())
             if before is not None and failed - before:
                 failures.inc(len(failed - before), tags)
-            values = len(queue), len(manifest.classes), manifest.version, len(failed)
+            values = len(queue), len(history.current.classes), history.number, len(failed)
             for gauge, value in zip(gauges.values(), (*values, fresh / EVERY_SECONDS), strict=True):
                 gauge.set(value, tags)

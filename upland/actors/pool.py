@@ -15,8 +15,8 @@ from ray.exceptions import RayError, RayTaskError
 
 from upland.actors.extractor import Extractor
 from upland.actors.placement import Slot, nodes_reaching, slots
-from upland.model.chunks import Chunk
-from upland.model.extracted import Extracted
+from upland.backbones.extracted import Extracted
+from upland.images.chunks import Chunk
 from upland.storage.redis_keys import Address
 from upland.streaming.steps import MAX_TRIES
 from upland.streaming.wire import Header
@@ -87,8 +87,11 @@ class ExtractorPool:
             found.append(call.result())
         return found
 
-    def settle(self, sample: Sequence[Header]) -> "Future[None]":
-        return self._call("settle", sample)
+    def extract_again(self, batch: str, chunk: int) -> "Future[Extracted | None]":
+        return self._call("extract_again", batch, chunk)
+
+    def prepare(self, sample: Sequence[Header]) -> "Future[None]":
+        return self._call("prepare", sample)
 
     def warm(self) -> None:
         """Start one extractor now, so that the first batch does not wait for it."""

@@ -30,7 +30,7 @@ ADAPTED, RANGES = "adapted/", "ranges/"
 class Backbone:
     """Extracts features as `spec` says. Safe to share between threads, which take turns.
 
-    `tuning` is the safetensors file that `settle` made with the spec.
+    `tuning` is the safetensors file that `prepare` made with the spec.
     """
 
     def __init__(self, spec: BackboneSpec, tuning: bytes = b"") -> None:

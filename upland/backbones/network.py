@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from upland.backbones.spec import BackboneSpec
 from upland.backbones.weights import locate
-from upland.errors import UplandError
+from upland.errors import UsageError
 
 Pixels = NDArray[np.uint8]
 """One image: height x width x RGB."""
@@ -34,7 +34,7 @@ class Network(nn.Module):
             self.trunk: Any = _trunk(spec, file)
         except Exception as error:  # timm and its file readers raise anything at a wrong file.
             cause = str(error).partition("\n")[0][:200]
-            raise UplandError(f"{file} does not load as {spec} ({cause}); check both") from error
+            raise UsageError(f"{file} does not load as {spec} ({cause}); check both") from error
         self.load_state_dict(adapted or {}, strict=False)
         self.eval().requires_grad_(False)
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from upland.backbones.spec import BackboneChoice, Pooling, Preset
+from upland.backbones.spec import Pooling, Preset
 
 SMALL = "vit_small_patch14_dinov2.lvd142m"
 BASE = "vit_base_patch14_reg4_dinov2.lvd142m"
@@ -51,17 +51,3 @@ LEARNER_OPTIONS: dict[tuple[Preset | None, str], dict[str, Any]] = {
     ("fast", "analytic"): {"width": 4096},
 }
 """Where a preset would otherwise wait for its learner."""
-
-PAPER_BACKBONES = {
-    "vgg16": BackboneChoice(backbone="vgg16.tv_in1k", pooling="map"),
-    "resnet34": BackboneChoice(backbone="resnet34.tv_in1k"),
-    "resnet50": BackboneChoice(backbone="resnet50.tv_in1k"),
-    "densenet161": BackboneChoice(backbone="densenet161.tv_in1k"),
-    "inception_v3": BackboneChoice(backbone="inception_v3.tv_in1k"),
-}
-
-
-def paper_backbone(name: str, size: int | None = None) -> BackboneChoice:
-    """One of HILAND's backbones by its short name, or else any timm model."""
-    choice = PAPER_BACKBONES.get(name, BackboneChoice(backbone=name))
-    return choice.model_copy(update={"size": size, "interpolation": "bilinear"})

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from upland.backbones.spec import BackboneChoice, BackboneSpec
-from upland.errors import UplandError
+from upland.errors import UsageError
 
 if TYPE_CHECKING:
     from timm.models import PretrainedCfg
@@ -49,7 +49,7 @@ def locate(spec: BackboneSpec) -> Path:
     """The weights file that `spec` records, and no other."""
     path = Path(spec.file) if spec.file and Path(spec.file).is_file() else _find(spec.name)
     if _digest(path) != spec.weights:
-        raise UplandError(
+        raise UsageError(
             f"{path} is not the {spec.name} that this model was learned with; put the original in "
             f"a folder as {spec.name}.safetensors and set {FOLDER_VARIABLE} to that folder"
         )
@@ -66,7 +66,7 @@ def _architecture(file: Path) -> str:
         tag = config.get("pretrained_cfg", {}).get("tag")
         return ".".join(filter(None, [config["architecture"], tag]))
     except (ValueError, KeyError, AttributeError, TypeError):
-        raise UplandError(f"{config_file} is not timm's; name the file after its model") from None
+        raise UsageError(f"{config_file} is not timm's; name the file after its model") from None
 
 
 def _known(name: str) -> "PretrainedCfg | None":
@@ -80,7 +80,7 @@ def _known(name: str) -> "PretrainedCfg | None":
 
 def _config(name: str) -> "PretrainedCfg":
     if (config := _known(name)) is None:
-        raise UplandError(
+        raise UsageError(
             f"{name!r} is not a timm model; give a name such as resnet50.a1_in1k, "
             "or a weights file named after its model"
         )
@@ -107,7 +107,7 @@ def _find(name: str) -> Path:
             failure = error
             if not _is_not_found(error):
                 break
-    raise UplandError(
+    raise UsageError(
         f"cannot download {name} ({type(failure).__name__}); put {name}.safetensors in a folder "
         f"and set {FOLDER_VARIABLE} to that folder"
     ) from failure

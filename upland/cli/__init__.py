@@ -9,9 +9,9 @@ import warnings
 
 import typer
 
-from upland.cli import correcting, http, learning, measuring, serving
+from upland.cli import correcting, http, learning, measuring, serving, versions
 from upland.cli.output import warn
-from upland.errors import UplandError
+from upland.errors import UplandError, UsageError
 
 app = typer.Typer(
     help="An image classifier that keeps learning.",
@@ -19,7 +19,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (learning, correcting, measuring, serving, http):
+for commands in (learning, correcting, versions, measuring, serving, http):
     app.add_typer(commands.app)
 
 
@@ -34,14 +34,11 @@ def main() -> None:
         sys.exit(app(prog_name="upland", standalone_mode=False))
     except UplandError as error:
         warn(str(error), "error")
-        sys.exit(2)
+        sys.exit(2 if isinstance(error, UsageError) else 1)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
-    except Exception as error:
-        # Typer keeps the class of its usage errors to itself, and would print them in a box.
-        if not hasattr(error, "format_message"):
-            raise
+    except typer.TyperException as error:  # Left to itself, typer would print it in a box.
         if message := error.format_message():
             warn(f"{message} See --help.", "error")
         sys.exit(2)

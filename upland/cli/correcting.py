@@ -9,8 +9,8 @@ from typer import Argument, Option
 from upland.classifier import Classifier
 from upland.cli.options import Json, Model, Paths, with_settings
 from upland.cli.output import say_receipt
-from upland.model.settings import Settings
-from upland.model.wording import counted
+from upland.settings import Settings
+from upland.wording import counted
 
 app = typer.Typer()
 
@@ -20,7 +20,7 @@ def forget(
     model: Model,
     name: Annotated[str | None, Argument(metavar="[CLASS]", help="The class to forget.")] = None,
     image: Annotated[
-        list[Path] | None, Option(help="Forget only this image, or folder of images. Repeatable.")
+        list[Path] | None, Option(help="Forget only this image, id or folder. Repeatable.")
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -48,29 +48,16 @@ def relabel(
 
 
 @app.command()
-def undo(model: Model, as_json: Json = False) -> None:
-    """Take back the last change."""
-    classifier = Classifier.open(model)
-    change = classifier.status().versions[-1].change
-    say_receipt(classifier.undo(), as_json, f"took back `{change}`")
-
-
-@app.command()
-def prune(model: Model, as_json: Json = False) -> None:
-    """Drop the versions that `undo` could return to, and what only they hold."""
-    say_receipt(Classifier.open(model).prune(), as_json, "earlier versions are gone")
-
-
-@app.command()
 @with_settings
 def rebuild(
     model: Model,
     settings: Settings,
     drop_missing: Annotated[
-        bool, Option("--drop-missing", help="Go on without files that are gone.")
+        bool,
+        Option("--drop-missing", help="Go on without images that have no file and no picture."),
     ] = False,
     as_json: Json = False,
 ) -> None:
     """Learn the recorded images again with another preset or learner, keeping the corrections."""
-    changes = settings.model_dump(exclude_unset=True)
+    changes = settings.given()
     say_receipt(Classifier.open(model).rebuild(drop_missing=drop_missing, **changes), as_json)

@@ -9,15 +9,26 @@ import typer
 from typer import Argument, Option
 
 from upland.classifier import Classifier
-from upland.cli.options import Json, Label, Model, Paths, check_output, with_settings
+from upland.cli.options import (
+    ImageStore,
+    Json,
+    Label,
+    Model,
+    Paths,
+    VersionOption,
+    check_output,
+    with_settings,
+)
 from upland.cli.output import cell, say, say_json, say_receipt, warn_of
-from upland.errors import UplandError
+from upland.errors import UsageError
 from upland.images import scan, scan_labelled
-from upland.model.manifest import Skipped
-from upland.model.prediction import Prediction
-from upland.model.settings import Settings
+from upland.inference.prediction import Prediction
+from upland.records import Skipped
+from upland.settings import Settings
 
 app = typer.Typer()
+
+SHOWN_VERSIONS = 4
 
 
 @app.command()
@@ -36,15 +47,16 @@ def predict(
     model: Model,
     top: Annotated[int, Option(min=1, help="Show so many classes for each image.")] = 1,
     as_csv: Annotated[bool, Option("--csv", help="Print CSV.")] = False,
+    version: VersionOption = None,
     as_json: Json = False,
 ) -> None:
     """Name the class of each image, and say if it is unlike all of them."""
     if as_csv and as_json:
-        raise UplandError("--csv and --json exclude each other; give one")
+        raise UsageError("--csv and --json exclude each other; give one")
     classifier, listing = Classifier.open(model), scan(paths)
     warn_of([], listing.warnings)
     table, answered = csv.writer(sys.stdout, lineterminator="\n"), 0
-    for answer in classifier.answers(listing, top):
+    for answer in classifier.answers(listing, top, version=version):
         if isinstance(answer, Skipped):
             warn_of([answer], [])
             continue
@@ -58,7 +70,7 @@ def predict(
             choices = ", ".join(f"{choice.label} {choice.probability:.0%}" for choice in answer.top)
             say(f"{answer.path}\t{choices}" + "\tunknown" * answer.unknown)
     if not answered:
-        raise UplandError("none of the images is readable; check the files")
+        raise UsageError("none of the images is readable; check the files")
 
 
 def _csv_row(answer: Prediction) -> dict[str, str]:
@@ -86,28 +98,40 @@ def status(model: Model, as_json: Json = False) -> None:
     say(f"{len(found.classes)} classes, {images} images, {found.exemplars} exemplars")
     for name, images in sorted(found.classes.items()):
         say(f"{images:8}  {name}")
-    say("Versions")
-    for kept in found.versions:
+    say(f"Pictures are kept in {found.pictures}" if found.pictures else "No pictures are kept")
+    say("Latest versions; `upland history` lists all")
+    for kept in found.versions[-SHOWN_VERSIONS:]:
         say(f"{kept.version:8}  {kept.change}")
     if queue := found.queue:
         say(
             f"Queue: {queue.entries} entries, "
             + ("served" if queue.served else "not served; run `upland up`")
         )
+        for batch, state in queue.batches.items():
+            say(f"{state.capitalize()}: {batch}")
         for batch, reason in queue.failed.items():
             say(f"Failed: {batch}: {reason}")
 
 
 @app.command()
-def export(file: Annotated[Path, Argument(help="The ONNX file to write.")], model: Model) -> None:
+def export(
+    file: Annotated[Path, Argument(help="The ONNX file to write.")],
+    model: Model,
+    version: VersionOption = None,
+) -> None:
     """Write one ONNX network, from pixels to probabilities, with the class names."""
     check_output(file, model)
-    Classifier.open(model).export(file)
+    Classifier.open(model).export(file, version=version)
     say(f"Wrote {file}.")
 
 
 @app.command()
-def copy(source: str, target: str) -> None:
+def copy(
+    source: str,
+    target: str,
+    images: Annotated[bool, Option("--images/--no-images", help="Copy the pictures too.")] = True,
+    image_store: ImageStore = None,
+) -> None:
     """Copy a whole model, between files and Redis URLs."""
-    copied = Classifier.open(source).copy(target).status()
+    copied = Classifier.open(source).copy(target, images=images, image_store=image_store).status()
     say(f"Copied version {copied.version} to {copied.model}.")

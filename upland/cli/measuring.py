@@ -10,11 +10,20 @@ import typer
 from typer import Argument, Option
 
 from upland.classifier import Classifier
-from upland.cli.options import Json, Label, Model, Paths, Report, check_output, with_settings
+from upland.cli.options import (
+    Json,
+    Label,
+    Model,
+    Paths,
+    Report,
+    VersionOption,
+    check_output,
+    with_settings,
+)
 from upland.cli.output import say, say_json, warn, warn_of
-from upland.errors import UplandError
+from upland.errors import UsageError
 from upland.images import scan_labelled
-from upland.model.settings import Settings
+from upland.settings import Settings
 from upland.storage import is_redis
 
 if TYPE_CHECKING:
@@ -25,20 +34,27 @@ app = typer.Typer()
 
 @app.command()
 def evaluate(
-    paths: Paths, model: Model, label: Label = None, report: Report = None, as_json: Json = False
+    paths: Paths,
+    model: Model,
+    label: Label = None,
+    version: VersionOption = None,
+    report: Report = None,
+    as_json: Json = False,
 ) -> None:
     """Score the model on labelled images."""
     _check_report(report, paths, model)
     classifier, listing = Classifier.open(model), scan_labelled(paths, label)
-    current = classifier.predictor.snapshot()
-    found = classifier.evaluate(listing)
+    current = classifier.predictor.snapshot(version)
+    found = classifier.evaluate(listing, version=version)
     warn_of(found.skipped, found.warnings)
     if report:
         from upland.evaluation.report import write_evaluation
         from upland.evaluation.report_versions import earlier_versions
 
-        versions = earlier_versions(classifier.history, current, listing) | {current.version: found}
-        name = str(classifier.history.store) if is_redis(model) else Path(model).name
+        versions = earlier_versions(classifier.repository, current, listing) | {
+            current.version: found
+        }
+        name = str(classifier.repository.store) if is_redis(model) else Path(model).name
         write_evaluation(report, name, versions)
     if as_json:
         return say_json(found.model_dump(mode="json"))
@@ -112,7 +128,7 @@ def bench(
 def _check_report(report: Path | None, inputs: Sequence[Path], model: str | None = None) -> None:
     check_output(report, model)
     if report and report.exists() and any(p.exists() and p.samefile(report) for p in inputs):
-        raise UplandError(f"{report} is an input; give another file for the report")
+        raise UsageError(f"{report} is an input; give another file for the report")
 
 
 def _relabel_line(suspect: "Suspect", model: str) -> str | None:

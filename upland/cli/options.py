@@ -10,8 +10,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from upland.errors import UplandError
-from upland.model.settings import Settings
+from upland.errors import UsageError
+from upland.settings import Settings
 
 Model = Annotated[
     str, Option("--model", "-m", envvar="UPLAND_MODEL", help="A file or a Redis URL.")
@@ -20,6 +20,12 @@ Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Paths = Annotated[list[Path], Argument(help="Folders, zip or tar files, CSV lists, or images.")]
 Label = Annotated[str | None, Option(help="One class for all images. Otherwise folders name them.")]
 Report = Annotated[Path | None, Option(help="Write a self-contained HTML report here.")]
+VersionOption = Annotated[
+    str | None, Option("--version", help="A kept version or a tag. Default: the current version.")
+]
+ImageStore = Annotated[
+    str | None, Option(help="For a model in Redis: a folder, or a URL such as s3://, for pictures.")
+]
 
 
 def _creation_flags(
@@ -32,12 +38,18 @@ def _creation_flags(
     pooling: Annotated[
         str | None, Option(help="The backbone's output: own, tokens, centre or map.")
     ] = None,
-    memory: Annotated[int | None, Option(help="Keep at most so many exemplars.")] = None,
+    memory: Annotated[
+        str | None, Option(metavar="N", help="Keep at most so many exemplars, or `all`.")
+    ] = None,
     selection: Annotated[
         str | None, Option(help="Of exemplars: random (default) or herding.")
     ] = None,
     seed: Annotated[int | None, Option(help="Fixes all randomness.")] = None,
     option: Annotated[list[str] | None, Option(help="NAME=VALUE, for the learner.")] = None,
+    images: Annotated[
+        bool | None, Option("--images/--no-images", help="Keep a reduced copy of each image.")
+    ] = None,
+    image_store: ImageStore = None,
 ) -> None:
     """Only its signature is used."""
 
@@ -62,7 +74,7 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
 def _name_and_value(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not equals:
-        raise UplandError(f"--option {text} has no value; write NAME=VALUE")
+        raise UsageError(f"--option {text} has no value; write NAME=VALUE")
     try:
         return name, json.loads(value)
     except ValueError:
@@ -74,6 +86,6 @@ def check_output(path: Path | None, model: str | None = None) -> None:
     if path is None:
         return
     if path.is_dir() or not os.access(path.parent, os.W_OK):
-        raise UplandError(f"cannot write {path}; give a file in a folder that exists")
+        raise UsageError(f"cannot write {path}; give a file in a folder that exists")
     if model and path.exists() and Path(model).exists() and path.samefile(model):
-        raise UplandError(f"{path} is the model itself; give another file")
+        raise UsageError(f"{path} is the model itself; give another file")

@@ -5,8 +5,9 @@ import re
 import sys
 from collections.abc import Sequence
 
-from upland.model.manifest import Receipt, Skipped
-from upland.model.wording import counted
+from upland.records import Skipped
+from upland.storage.format import Receipt
+from upland.wording import counted
 
 CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]")
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")

@@ -12,7 +12,7 @@ from upland.classifier import Classifier
 from upland.cli.options import Json, Label, Model, Paths, with_settings
 from upland.cli.output import say, say_json, say_receipt, warn, warn_of
 from upland.images import scan_labelled
-from upland.model.settings import Settings
+from upland.settings import Settings
 
 app = typer.Typer()
 

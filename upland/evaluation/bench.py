@@ -4,14 +4,14 @@ import statistics
 from collections.abc import Sequence
 from pathlib import Path
 
-from upland.errors import UplandError
+from upland.errors import UsageError
 from upland.evaluation import protocol
 from upland.evaluation.features import FeatureSet
 from upland.images import class_name, scan_split
 from upland.images.names import some
-from upland.model.manifest import Record, Skipped
-from upland.model.settings import Settings
 from upland.progress import progress
+from upland.records import Record, Skipped
+from upland.settings import Settings
 
 
 class Bench(Record):
@@ -50,7 +50,7 @@ def bench(
 
     def groups(classes: Sequence[str], number: int) -> list[list[str]]:
         if strangers := sorted(set(listed or ()) - set(classes)):
-            raise UplandError(
+            raise UsageError(
                 f"{order_file} names {some(strangers)}, which {path} lacks; correct it"
             )
         return protocol.in_groups(
@@ -63,15 +63,15 @@ def bench(
         warnings = [f"{path} has no training rows of {some(untaught)}"] if untaught else []
     else:
         train, test = scan_split(path)
-        first = groups(sorted({item.label or "" for item in train.items}), 0)[0]
+        first = groups(sorted({item.label or "" for item in train.items}), 0)
         data = FeatureSet.extract(train.items, test.items, settings, first)
         warnings = train.warnings + test.warnings
     runs = []
     with progress("Learning", orders * len(groups(data.classes, 0))) as advance:
         for number in range(orders):
-            learner = settings.model_copy(update={"seed": settings.seed + number}).new_learner()
+            seeded = settings.model_copy(update={"seed": (settings.seed + number) % 2**32})
             runs.append(
-                protocol.run(learner, data, groups(data.classes, number), lambda _: advance(1))
+                protocol.run(seeded, data, groups(data.classes, number), lambda _: advance(1))
             )
     return Bench(
         final_accuracy=statistics.fmean(run.final_accuracy for run in runs),
@@ -93,12 +93,12 @@ def _read_order(path: Path) -> list[str]:
     try:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
     except (OSError, UnicodeDecodeError) as error:
-        raise UplandError(
+        raise UsageError(
             f"cannot read {path} ({error}); give a UTF-8 file with one class a line"
         ) from None
     names = [class_name(line.strip()) for line in lines if line.strip()]
     if not names:
-        raise UplandError(f"{path} is empty; name the classes in it, one a line")
+        raise UsageError(f"{path} is empty; name the classes in it, one a line")
     if repeated := sorted(name for name in set(names) if names.count(name) > 1):
-        raise UplandError(f"{path} repeats {some(repeated)}; name each class once")
+        raise UsageError(f"{path} repeats {some(repeated)}; name each class once")
     return names

@@ -8,16 +8,17 @@ from dataclasses import dataclass
 
 import torch
 
-from upland.errors import UplandError
+from upland.errors import UsageError
 from upland.evaluation.scoring import ClassScore, Confusion
 from upland.images.names import some
-from upland.model.classes import Classes
-from upland.model.history import History
-from upland.model.learner_state import StoredLearner
-from upland.model.manifest import Manifest, Record
+from upland.learners.calibrated import Calibrated
+from upland.learners.exemplars import ClassMemory
 from upland.progress import progress
-from upland.storage.blobs import Blobs
+from upland.records import Record
+from upland.storage.history import History
+from upland.storage.repository import Repository
 from upland.storage.store import Store
+from upland.storage.version import Version
 
 BLOCK_ROWS = 8192
 """The most rows scored at once. `held_out` cannot split a class, so this bounds a class too."""
@@ -73,9 +74,9 @@ class _Verdict:
         return self.best_probability > max(SUSPECT_PROBABILITY, odds * self.own_probability)
 
 
-def diagnose(history: History) -> Diagnosis:
+def diagnose(repository: Repository) -> Diagnosis:
     """Costs a pass over the exemplars' features. It reads no image and changes nothing."""
-    return history.reading(lambda manifest: _diagnose(manifest, history.store))
+    return repository.reading(lambda history: _diagnose(history, repository.store))
 
 
 def margin(accuracy: float, images: int) -> float:
@@ -86,26 +87,25 @@ def margin(accuracy: float, images: int) -> float:
     return abs(centre - accuracy) + half
 
 
-def _diagnose(manifest: Manifest, store: Store) -> Diagnosis:
-    _require_exemplars(manifest, store)
-    classes = Classes(manifest.classes, Blobs(store))
-    names = [record.name for record in manifest.classes]
+def _diagnose(history: History, store: Store) -> Diagnosis:
+    _require_exemplars(version := history.current, store)
+    names = list(version.classes)
     pairs: collections.Counter[tuple[str, str]] = collections.Counter()
     tried: collections.Counter[str] = collections.Counter()
     doubted = collections.defaultdict(list)
-    for verdict in _verdicts(manifest, store, classes):
+    for verdict in _verdicts(version):
         tried[names[verdict.column]] += 1
         pairs[names[verdict.column], names[verdict.best]] += 1
         if verdict.is_suspect(len(names)):
             doubted[verdict.column].append(verdict)
     if not (images := tried.total()):
-        raise UplandError(
+        raise UsageError(
             f"no class of {store} has enough images to hold one out; "
             "let it learn more, or use `upland evaluate` with test images"
         )
     suspects = []
     for column, verdicts in doubted.items():
-        sources = classes.sources(column)
+        sources = version.classes[names[column]].sources
         suspects += [
             Suspect(
                 path=sources[verdict.row],
@@ -121,7 +121,7 @@ def _diagnose(manifest: Manifest, store: Store) -> Diagnosis:
     }
     accuracy = sum(pairs[name, name] for name in tried) / images
     return Diagnosis(
-        version=manifest.version,
+        version=history.number,
         accuracy=accuracy,
         margin=margin(accuracy, images),
         mean_class_accuracy=statistics.fmean(found.accuracy for found in scores.values()),
@@ -131,23 +131,23 @@ def _diagnose(manifest: Manifest, store: Store) -> Diagnosis:
             Confusion(label=a, predicted=b, images=n) for (a, b), n in pairs.most_common() if a != b
         ],
         suspects=sorted(suspects, key=lambda suspect: -suspect.probability),
-        warnings=list(_gaps(manifest, scores)),
+        warnings=list(_gaps(version, scores)),
     )
 
 
-def _require_exemplars(manifest: Manifest, store: Store) -> None:
-    if len(manifest.classes) < 2:
-        raise UplandError(f"{store} knows fewer than two classes; let it learn more first")
-    if not any(record.kept for record in manifest.classes):
-        raise UplandError(
-            f"{store} keeps no exemplars (memory {manifest.settings.memory}); "
+def _require_exemplars(version: Version, store: Store) -> None:
+    if len(version.classes) < 2:
+        raise UsageError(f"{store} knows fewer than two classes; let it learn more first")
+    if not any(members.kept for members in version.classes.values()):
+        raise UsageError(
+            f"{store} keeps no exemplars (memory {version.settings.memory}); "
             "use `upland evaluate` with test images, or `upland rebuild` with a larger --memory"
         )
 
 
-def _verdicts(manifest: Manifest, store: Store, classes: Classes) -> Iterator[_Verdict]:
-    learner = StoredLearner(manifest, store).learner
-    fit = learner.judge().calibration
+def _verdicts(version: Version) -> Iterator[_Verdict]:
+    learner = Calibrated(version.settings.new_learner(), version.learner)
+    fit, classes = learner.calibration, ClassMemory(version.classes.values())
     sizes = [min(size, BLOCK_ROWS) for size in classes.sizes()]
     with progress("Diagnosing", sum(sizes)) as advance:
         for block in _blocks(sizes):
@@ -176,15 +176,18 @@ def _blocks(sizes: Sequence[int]) -> Iterator[list[int]]:
     yield block
 
 
-def _gaps(manifest: Manifest, scores: dict[str, ClassScore]) -> Iterator[str]:
+def _gaps(version: Version, scores: dict[str, ClassScore]) -> Iterator[str]:
     """What the diagnosis does not cover."""
-    records = manifest.classes
-    if unscored := [record.name for record in records if record.name not in scores]:
+    classes = version.classes
+    if unscored := [name for name in classes if name not in scores]:
         yield f"not in the estimate, with too few exemplars to hold one out: {some(unscored)}"
-    if large := [record.name for record in records if record.kept > BLOCK_ROWS]:
+    if large := [name for name, members in classes.items() if members.kept > BLOCK_ROWS]:
         yield f"only the first {BLOCK_ROWS:,} images of a class are looked at: {some(large)}"
-    checked, learned = sum(s.images for s in scores.values()), sum(r.images for r in records)
+    checked, learned = (
+        sum(s.images for s in scores.values()),
+        sum(c.images for c in classes.values()),
+    )
     if checked < learned:
         yield f"the labels of only {checked:,} of the {learned:,} images could be checked"
-    if manifest.settings.selection == "herding" and checked < learned:
+    if version.settings.selection == "herding" and checked < learned:
         yield "herding puts typical images first, so the estimate may be too high"

@@ -10,11 +10,11 @@ from typing import Any
 
 from pydantic import JsonValue
 
-from upland.errors import UplandError
+from upland.errors import UplandError, UsageError
 from upland.evaluation.plots import plot_curves
 from upland.evaluation.protocol import Run, Step
 from upland.images import Item
-from upland.model.manifest import Record
+from upland.records import Record
 
 
 class Saved(Record):
@@ -41,7 +41,7 @@ class Experiment:
         if self._file.exists():
             self._saved = Saved.model_validate_json(self._file.read_bytes())
             if self._saved.arguments != defining:
-                raise UplandError(
+                raise UsageError(
                     f"{self.out} holds a run with {self._saved.arguments}; "
                     "give those, or another --out"
                 )

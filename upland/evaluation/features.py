@@ -2,7 +2,7 @@
 
 import time
 import zipfile
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,12 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from upland.backbones.backbone import Backbone
+from upland.backbones.extracted import Extracted, none_readable
+from upland.backbones.extraction import extract_all, prepare_on
 from upland.backbones.spec import BackboneChoice
-from upland.errors import UplandError
+from upland.errors import UsageError
+from upland.examples import Digests, as_digests
 from upland.images import Item, class_name
-from upland.model.embedded import extract_all, settle_on
-from upland.model.extracted import Extracted, none_readable
-from upland.model.manifest import Skipped
+from upland.images.chunks import image_digest
+from upland.records import Skipped
+from upland.training.batches import Batch
 
 
 @dataclass(frozen=True)
@@ -24,10 +27,12 @@ class Labelled:
     features: NDArray[Any]
     labels: NDArray[np.str_]
     sources: NDArray[Any]
+    digests: Digests
     skipped: Sequence[Skipped] = ()
 
     @classmethod
-    def of(cls, parts: Sequence[Extracted]) -> "Labelled":
+    def of(cls, parts: Iterable[Extracted]) -> "Labelled":
+        parts = list(parts)
         skipped = [image for part in parts for image in part.skipped]
         if not (readable := [part for part in parts if part.labels]):
             raise none_readable(skipped)
@@ -35,12 +40,20 @@ class Labelled:
             np.concatenate([part.features for part in readable]),
             np.array([label for part in readable for label in part.labels]),
             np.array([source for part in readable for source in part.sources], object),
+            np.concatenate([part.digests for part in readable]),
             skipped,
         )
 
     def only(self, classes: Collection[str]) -> "Labelled":
         rows = np.isin(self.labels, list(classes))
-        return Labelled(self.features[rows], self.labels[rows], self.sources[rows])
+        return Labelled(
+            self.features[rows], self.labels[rows], self.sources[rows], self.digests[rows]
+        )
+
+    def batch(self) -> Batch:
+        """For a version that has no backbone."""
+        labels, sources = self.labels.tolist(), self.sources.tolist()
+        return Batch("", [Extracted("", self.features, self.digests, labels, sources, [])])
 
 
 @dataclass(frozen=True)
@@ -60,17 +73,21 @@ class FeatureSet:
         train: Sequence[Item],
         test: Sequence[Item],
         backbone: BackboneChoice | Backbone,
-        first: Collection[str] = (),
+        groups: Sequence[Collection[str]] = (),
     ) -> "FeatureSet":
-        """A backbone that is not yet settled sees only the `first` classes, as in a first step."""
-        began = time.perf_counter()
+        """With `groups` of classes, extracts as `learn` and `evaluate` would in those steps.
+
+        A backbone is then prepared on the first group alone, and only large steps are compiled for.
+        """
+        began, steps = time.perf_counter(), [[i for i in train if i.label in g] for g in groups]
         if isinstance(backbone, BackboneChoice):
-            backbone = Backbone(
-                *settle_on(backbone, [i for i in train if not first or i.label in first])
-            )
-        training = Labelled.of(extract_all(train, backbone))
+            backbone = Backbone(*prepare_on(backbone, steps[0] if steps else train))
+        training = Labelled.of(
+            part for step in steps or [list(train)] for part in extract_all(step, backbone)
+        )
         seconds = time.perf_counter() - began
-        return cls(training, Labelled.of(extract_all(test, backbone)), seconds)
+        testing = Labelled.of(extract_all(test, backbone, bulk=False if groups else None))
+        return cls(training, testing, seconds)
 
     @classmethod
     def load(cls, path: Path) -> "FeatureSet":
@@ -89,7 +106,7 @@ class FeatureSet:
             ValueError,
             zipfile.BadZipFile,
         ) as error:
-            raise UplandError(
+            raise UsageError(
                 f"cannot read features from {path} ({error}); it needs the arrays "
                 "train_features, train_labels, test_features and test_labels"
             ) from None
@@ -108,6 +125,6 @@ def _labelled(arrays: Any, part: str) -> Labelled:
         raise ValueError(f"{part}_features is not a finite matrix with one label a row")
     names, places = np.unique(labels.astype(str), return_inverse=True)
     sources = np.array([f"{part} row {row}" for row in range(len(labels))], object)
-    return Labelled(
-        features, np.array([class_name(name) for name in names.tolist()])[places], sources
-    )
+    digests = as_digests(image_digest(source.encode()) for source in sources)  # No row is another.
+    labels = np.array([class_name(name) for name in names.tolist()])[places]
+    return Labelled(features.astype(np.float32), labels, sources, digests)

@@ -10,12 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import computed_field
 
-from upland.errors import UplandError
+from upland.errors import UsageError
 from upland.evaluation.features import FeatureSet, Labelled
 from upland.evaluation.scoring import Evaluation, score
-from upland.learners import Learner
-from upland.model.manifest import Record
-from upland.model.prediction import Prediction
+from upland.inference.prediction import Prediction
+from upland.inference.predictor import scorer_of
+from upland.learners.calibration import CalibratedScorer
+from upland.learners.candidates import RunCandidates
+from upland.records import Record
+from upland.settings import Settings
+from upland.storage.version import Version
+from upland.training.step import step
 
 REPLAY_EXEMPLARS = 2000
 """What the literature gives a learner that replays."""
@@ -77,7 +82,11 @@ def in_groups(order: Sequence[str], step: int, base: int | None = None) -> list[
     ]
 
 
-def judged(
+def scored(test: Labelled, classes: Sequence[str], scorer: CalibratedScorer) -> Evaluation:
+    return scored_answers(test, classes, *scorer.classify(test.features))
+
+
+def scored_answers(
     test: Labelled, classes: Sequence[str], probabilities: NDArray[Any], unknown: NDArray[Any]
 ) -> Evaluation:
     rows = (
@@ -96,22 +105,23 @@ def judged(
 
 
 def run(
-    learner: Learner,
+    settings: Settings,
     data: FeatureSet,
     groups: Sequence[Sequence[str]],
     on_step: Callable[[Step], None] = lambda _: None,
+    run_candidates: RunCandidates | None = None,
 ) -> Run:
+    """Each group is one step of the kind that `learn` takes, on a version that is never stored."""
     if not len(data.test.only(groups[0]).labels):
-        raise UplandError(
+        raise UsageError(
             f"the first step's classes ({groups[0][0]}, ...) have no test images; add some"
         )
-    steps = []
+    steps, version = [], Version(settings.pinned())
     for group in groups:
-        batch, began = data.train.only(group), time.perf_counter()
-        learner.partial_fit(batch.features, batch.labels)
-        seconds, known = time.perf_counter() - began, learner.classes_.tolist()
-        test = data.test.only(known)
-        evaluation = judged(test, known, *learner.judge(test.features))
+        batch, began = data.train.only(group).batch(), time.perf_counter()
+        version = step(version, batch, run_candidates).version
+        seconds, known = time.perf_counter() - began, list(version.classes)
+        evaluation = scored(data.test.only(known), known, scorer_of(version))
         steps.append(Step(classes=list(group), learn_seconds=seconds, evaluation=evaluation))
         on_step(steps[-1])
     return Run(steps=steps)

@@ -3,82 +3,86 @@
 import math
 import statistics
 from collections.abc import Collection, Sequence
-from xml.etree.ElementTree import Element
+from typing import NamedTuple
 
-from upland.evaluation.report_markup import counted, tag
-from upland.evaluation.scoring import Evaluation
+from upland.evaluation.scoring import ClassScore, Evaluation
 
-WIDTH, HEIGHT = 900, 280
 LEFT, RIGHT, TOP, BOTTOM = 80, 850, 24, 240
+"""The curve's area, within the template's view box."""
 NAMED_STEPS = 10
 """Of more steps, an even sample gets labels on the curve and columns in the matrix."""
 
 
-def curve(labels: Sequence[str], runs: Sequence[Sequence[float]]) -> Element:
+class Curve(NamedTuple):
+    levels: list[tuple[float, float]]
+    """An accuracy and its height."""
+    lines: list[tuple[str, list[tuple[float, float]]]]
+    marks: list[tuple[int, float, float, float]]
+    """A step, its accuracy and its point."""
+
+
+class Cohort(NamedTuple):
+    """The classes that arrived together, and their score by step from then on."""
+
+    step: int
+    classes: int
+    cells: dict[int, ClassScore | None]
+
+
+class Drop(NamedTuple):
+    name: str
+    best: float
+    last: float
+
+
+def curve(runs: Sequence[Sequence[float]]) -> Curve:
     """The mean accuracy of the runs after each step, over a faint line for each of several."""
     means = [statistics.fmean(step) for step in zip(*runs, strict=True)]
     floor = min(max(math.floor(10 * min(map(min, runs)) - 0.2), 0), 9) / 10
 
-    def x(step: int) -> float:
-        share = step / (len(means) - 1) if len(means) > 1 else 0.5
-        return round(LEFT + share * (RIGHT - LEFT), 1)
+    def point(step: int, accuracy: float) -> tuple[float, float]:
+        across = step / (len(means) - 1) if len(means) > 1 else 0.5
+        up = (accuracy - floor) / (1 - floor)
+        return round(LEFT + across * (RIGHT - LEFT), 1), round(BOTTOM - up * (BOTTOM - TOP), 1)
 
-    def y(accuracy: float) -> float:
-        return round(BOTTOM - (accuracy - floor) / (1 - floor) * (BOTTOM - TOP), 1)
-
-    def line(accuracies: Sequence[float], kind: str) -> Element:
-        points = " ".join(f"{x(step)},{y(value)}" for step, value in enumerate(accuracies))
-        return tag("polyline", points=points, class_=kind)
-
-    parts = []
-    for level in (floor + (1 - floor) * fifth / 5 for fifth in range(6)):
-        parts.append(tag("line", x1=LEFT - 30, x2=WIDTH - 10, y1=y(level), y2=y(level)))
-        parts.append(tag("text", f"{level:.0%}", x=LEFT - 38, y=y(level) + 4, class_="level"))
-    parts += [line(run, "run") for run in runs if len(runs) > 1] + [line(means, "mean")]
-    for step in _sample(len(means)):
-        across, up = x(step), y(means[step])
-        parts.append(tag("circle", cx=across, cy=up, r=4))
-        parts.append(tag("text", f"{means[step]:.1%}", x=across, y=up - 11, class_="value"))
-        parts.append(tag("text", labels[step], x=across, y=BOTTOM + 26))
-    box = f"0 0 {WIDTH} {HEIGHT}"
-    return tag("svg", *parts, viewBox=box, role="img", aria_label="Accuracy after each step")
+    levels = [floor + (1 - floor) * fifth / 5 for fifth in range(6)]
+    lines = [*(("run", run) for run in runs if len(runs) > 1), ("mean", means)]
+    return Curve(
+        [(level, point(0, level)[1]) for level in levels],
+        [(kind, [point(*each) for each in enumerate(line)]) for kind, line in lines],
+        [(step, means[step], *point(step, means[step])) for step in _sample(len(means))],
+    )
 
 
-def matrix(labels: Sequence[str], steps: Sequence[Evaluation]) -> Element:
-    """A row for the classes that arrived together, and their accuracy from then on."""
-    shown = _sample(len(steps))
+def matrix(steps: Sequence[Evaluation]) -> list[Cohort]:
+    shown, rows = _sample(len(steps)), []
     seen: set[str] = set()
-    rows = [tag("tr", tag("th", "Arrived by"), *(tag("th", labels[step]) for step in shown))]
     for first in shown:
         if arrived := steps[first].classes.keys() - seen:
             seen |= arrived
-            size = tag("small", f" {len(arrived):,} new")
-            cells = (_cell(steps[step], arrived if step >= first else ()) for step in shown)
-            rows.append(tag("tr", tag("th", labels[first], size), *cells))
-    return tag("div", tag("table", *rows), class_="matrix")
+            cells = {step: _pooled(steps[step], arrived if step >= first else ()) for step in shown}
+            rows.append(Cohort(first, len(arrived), cells))
+    return rows
 
 
-def drops(steps: Sequence[Evaluation]) -> dict[str, tuple[float, float]]:
-    """The best earlier accuracy and the last one, of each class that ended below its best."""
+def drops(steps: Sequence[Evaluation]) -> list[Drop]:
+    """Each class that ended below its best earlier accuracy, furthest first."""
     best: dict[str, float] = {}
     for step in steps[:-1]:
         for name, found in step.classes.items():
             best[name] = max(best.get(name, 0), found.accuracy)
-    return {
-        name: (best[name], found.accuracy)
-        for name, found in steps[-1].classes.items()
-        if best.get(name, 0) > found.accuracy
-    }
+    ends = (
+        Drop(name, best.get(name, 0), found.accuracy) for name, found in steps[-1].classes.items()
+    )
+    return sorted((d for d in ends if d.best > d.last), key=lambda drop: drop.last - drop.best)
 
 
-def _cell(step: Evaluation, names: Collection[str]) -> Element:
+def _pooled(step: Evaluation, names: Collection[str]) -> ClassScore | None:
     if not (scores := [step.classes[name] for name in names if name in step.classes]):
-        return tag("td")
+        return None
     images = [found.images for found in scores]
     accuracy = statistics.fmean([found.accuracy for found in scores], images)
-    # Cubed, since the differences that matter lie near the top.
-    shade = f"--shade:{accuracy**3:.2f}"
-    return tag("td", f"{accuracy:.1%}", style=shade, title=counted(sum(images), "image", "images"))
+    return ClassScore(images=sum(images), accuracy=accuracy)
 
 
 def _sample(steps: int) -> list[int]:

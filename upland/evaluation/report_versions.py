@@ -1,60 +1,48 @@
-"""A model's earlier versions, scored on the test images of its current one."""
+"""A model's earlier versions, scored on the test images of a later one."""
 
-import numpy as np
-
+from upland.backbones.extraction import extract_all
 from upland.evaluation.features import Labelled
-from upland.evaluation.protocol import judged
+from upland.evaluation.protocol import scored
 from upland.evaluation.scoring import Evaluation
 from upland.images import Listing
-from upland.model.cache import FeatureCache
-from upland.model.chunks import chunked
-from upland.model.extraction import extract
-from upland.model.history import History
-from upland.model.learner_state import StoredLearner
-from upland.model.manifest import Manifest
-from upland.model.predictor import Snapshot
+from upland.inference.predictor import Snapshot, scorer_of
+from upland.storage.history import History
+from upland.storage.repository import Repository
+from upland.training.step import made_whole
 
-JUDGED_ROWS = 2048
+MAX_VERSIONS = 9
+"""Of more, an even sample is scored, since each one's weights have to be made again."""
 
 
-def earlier_versions(history: History, current: Snapshot, test: Listing) -> dict[int, Evaluation]:
-    """Each kept version with the same backbone, on those of the tested classes that it knows."""
-    known = set(current.classes)
+def earlier_versions(
+    repository: Repository, last: Snapshot, test: Listing
+) -> dict[int, Evaluation]:
+    """Kept versions with the same backbone, each on those of the tested classes that it knows."""
+    known = set(last.classes)
     items = [item for item in test.items if item.label in known]
     tested = {item.label for item in items}
 
-    def score_all(_: Manifest) -> dict[int, Evaluation]:
+    def score_all(history: History) -> dict[int, Evaluation]:
+        earlier = {
+            e.version: history.version(e) for e in history.entries if e.version < last.version
+        }
         comparable = [
-            manifest
-            for manifest in history.read().manifests
-            if manifest.version < current.version
-            and manifest.backbone == current.backbone.spec
-            and any(record.name in tested for record in manifest.classes)
+            number
+            for number, version in earlier.items()
+            if version.backbone == last.backbone.spec and not tested.isdisjoint(version.classes)
         ]
         if not comparable:
             return {}
         # At the precision of predictions, whose features the cache then still holds.
-        precision, cache = current.backbone.precision(bulk=False), FeatureCache()
-        images = Labelled.of(
-            [extract(chunk, current.backbone, precision, cache) for chunk in chunked(items)]
+        images, found = Labelled.of(extract_all(items, last.backbone, bulk=False)), {}
+        near, places = (
+            history.current,
+            {n * (len(comparable) - 1) // (MAX_VERSIONS - 1) for n in range(MAX_VERSIONS)},
         )
-        scored = {m.version: _score(m, history, current, images) for m in comparable}
-        return {version: found for version, found in scored.items() if found}
+        for number in (comparable[place] for place in sorted(places, reverse=True)):
+            near = made_whole(earlier[number], near)
+            if len((own := images.only(near.classes)).labels):  # Or all of them are unreadable.
+                found[number] = scored(own, list(near.classes), scorer_of(near))
+        return dict(sorted(found.items()))
 
-    return history.reading(score_all)
-
-
-def _score(
-    manifest: Manifest, history: History, current: Snapshot, images: Labelled
-) -> Evaluation | None:
-    names = [record.name for record in manifest.classes]
-    if not len((known := images.only(names)).labels):  # Its classes' images are all unreadable.
-        return None
-    judge = StoredLearner(manifest, history.store).learner.judge()
-    version = Snapshot(manifest.version, names, judge, current.backbone)
-    blocks = [
-        version.judged(known.features[start : start + JUDGED_ROWS])
-        for start in range(0, len(known.labels), JUDGED_ROWS)
-    ]
-    probabilities, unknown = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
-    return judged(known, names, probabilities, unknown)
+    return repository.reading(score_all)

@@ -4,11 +4,11 @@ import collections
 import statistics
 from collections.abc import Iterable, Sequence
 
-from upland.errors import UplandError
+from upland.errors import UsageError
 from upland.images import Listing
 from upland.images.names import some
-from upland.model.manifest import Record, Skipped
-from upland.model.prediction import Prediction
+from upland.inference.prediction import Prediction
+from upland.records import Record, Skipped
 
 WORST_MISTAKES = 48
 
@@ -83,7 +83,7 @@ def of_known_classes(listing: Listing, known: Sequence[str]) -> Listing:
     """Classes match by name. Those that only one side has are named in a warning."""
     learned, tested = set(known), {item.label or "" for item in listing.items}
     if not learned & tested:
-        raise UplandError(
+        raise UsageError(
             f"the model knows none of the classes {some(sorted(tested))}; check the folder"
         )
     warnings = list(listing.warnings)
@@ -103,7 +103,7 @@ def evaluate(listing: Listing, answers: Iterable[Prediction | Skipped]) -> Evalu
             labels.append(item.label or "")
             predictions.append(answer)
     if not labels:
-        raise UplandError(
+        raise UsageError(
             f"no image is readable ({skipped[0].path}: {skipped[0].reason}); check the files"
         )
     return score(labels, predictions).model_copy(

@@ -1,6 +1,6 @@
 """Files to labelled RGB arrays: one scanner and one decoder for every way into the product."""
 
-from upland.images.decoder import decode, dimensions
+from upland.images.decoder import decode, longer_side
 from upland.images.item import Item, Listing, Unreadable
 from upland.images.limits import (
     MAX_ARCHIVE_BYTES,
@@ -25,8 +25,8 @@ __all__ = [
     "Unreadable",
     "class_name",
     "decode",
-    "dimensions",
     "from_memory",
+    "longer_side",
     "reopen",
     "scan",
     "scan_labelled",

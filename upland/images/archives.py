@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from upland.errors import UplandError
+from upland.errors import UplandError, UsageError
 from upland.images import limits
 from upland.images.formats import HEAD_BYTES, named_as_image, starts_as_image
 from upland.images.item import Unreadable, reason
@@ -35,9 +35,9 @@ class Archive:
             is_zip = file.peek(4)[:4] in (b"PK\3\4", b"PK\5\6")
             self.members = list((zip_members if is_zip else tar_members)(file, files))
         except UplandError as error:
-            raise UplandError(f"{escape(str(path))} {error}") from error
+            raise UsageError(f"{escape(str(path))} {error}") from error
         except Exception as error:  # each decompressor has exceptions of its own
-            raise UplandError(
+            raise UsageError(
                 f"{escape(str(path))} cannot be read as a zip or tar file ({reason(error)}); "
                 "copy or pack it again"
             ) from error

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from upland.errors import UplandError
+from upland.errors import UsageError
 from upland.images.archives import Archive, named_as_archive
 from upland.images.folders import read_file
 from upland.images.item import reason
@@ -34,7 +34,7 @@ def read_official(folder: Path) -> tuple[Part, Part] | None:
             try:
                 return read(files, "train"), read(files, "test")
             except Exception as error:  # a damaged pickle can raise anything
-                raise UplandError(
+                raise UsageError(
                     f"{place} is not the official CIFAR-100 ({reason(error)}); download it again"
                 ) from error
     return None

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from upland.errors import UplandError
+from upland.errors import UsageError
 from upland.images import layout
 from upland.images.archives import Archive
 from upland.images.cifar import read_official
@@ -80,7 +80,7 @@ def cifar100(folder: Path | None = None) -> tuple[list[Item], list[Item]]:
     """The training and test images under their fine labels, taken from each class in turn."""
     folder = absolute(folder or download(CIFAR_URL, CIFAR_MD5, "cifar100"))
     if not folder.exists():
-        raise UplandError(f"{folder} does not exist; give CIFAR-100's folder with --data")
+        raise UsageError(f"{folder} does not exist; give CIFAR-100's folder with --data")
     if official := read_official(folder):
         train, test = (Split(*part).items() for part in official)
     elif (zips := sorted(folder.glob("[!.]*.zip"))) and not (folder / "train").is_dir():
@@ -90,7 +90,7 @@ def cifar100(folder: Path | None = None) -> tuple[list[Item], list[Item]]:
             for part in ("train", "test")
         )
         if not (train and test):
-            raise UplandError(f"the zips in {folder} lack train/ or test/; check --data")
+            raise UsageError(f"the zips in {folder} lack train/ or test/; check --data")
     else:
         train, test = (listing.items for listing in scan_split(folder))
     return layout.interleave(train), layout.interleave(test)
@@ -99,7 +99,7 @@ def cifar100(folder: Path | None = None) -> tuple[list[Item], list[Item]]:
 def cub200(folder: Path | None) -> tuple[list[Item], list[Item]]:
     """The official split of an unpacked CUB_200_2011, taken from each class in turn."""
     if folder is None:
-        raise UplandError("CUB-200 is not downloaded for you; give CUB_200_2011 with --data")
+        raise UsageError("CUB-200 is not downloaded for you; give CUB_200_2011 with --data")
     folder = absolute(folder)
     if (folder / "CUB_200_2011").is_dir():
         folder /= "CUB_200_2011"
@@ -113,7 +113,7 @@ def cub200(folder: Path | None) -> tuple[list[Item], list[Item]]:
             label = class_name(names[classes[image]])
             parts[in_training[image]].append(file_item(str(folder / "images" / path), label))
     except KeyError as error:
-        raise UplandError(f"the lists in {folder} disagree on {error}; unpack it again") from None
+        raise UsageError(f"the lists in {folder} disagree on {error}; unpack it again") from None
     return layout.interleave(parts["1"]), layout.interleave(parts["0"])
 
 
@@ -121,7 +121,7 @@ def _idx_split(folder: Path, part: str, names: tuple[str, ...]) -> Split:
     images = read_idx(_idx_file(folder, f"{part}-images", 3), 3)
     labels = read_idx(_idx_file(folder, f"{part}-labels", 1), 1)
     if len(images) != len(labels) or labels.max() >= len(names):
-        raise UplandError(f"the {part} labels in {folder} do not fit its images; check --data")
+        raise UsageError(f"the {part} labels in {folder} do not fit its images; check --data")
     return Split(images, [names[label] for label in labels.tolist()])
 
 
@@ -132,7 +132,7 @@ def _idx_file(folder: Path, stem: str, axes: int) -> Path:
             for path in (place / name, place / f"{name}.gz"):
                 if path.is_file():
                     return path
-    raise UplandError(
+    raise UsageError(
         f"{folder} has no {stem}-idx{axes}-ubyte.gz; give the folder of IDX files with --data"
     )
 
@@ -142,6 +142,6 @@ def _cub_table(path: Path) -> dict[str, str]:
         lines = path.read_text("utf-8-sig").splitlines()
         return dict(line.strip().split(maxsplit=1) for line in lines if line.strip())
     except (OSError, ValueError) as error:
-        raise UplandError(
+        raise UsageError(
             f"{path} cannot be read ({reason(error)}); give the unpacked CUB_200_2011 with --data"
         ) from error

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from upland.images import depth
+from upland.images import depth, limits
 from upland.images.formats import open_image
 from upland.images.item import Unreadable, reason
 
@@ -35,26 +35,32 @@ def decode(data: bytes, size: int) -> NDArray[np.uint8]:
     `size` is the side that the backbone will resize to. A large image is shrunk by cheap means,
     but no side below twice that, so that the backbone's own filter decides the result.
     """
-    side = 2 * size
+    return shrunk(upright(data, size), size)
+
+
+def upright(data: bytes, size: int) -> Image.Image:
+    """The image in mode L or RGB, in its own proportions. A large JPEG comes smaller."""
+    with as_unreadable(), open_image(data) as file:
+        if file.format in ("JPEG", "MPO"):
+            file.draft(None, (2 * size, 2 * size))
+        if depth.has_wide_colour(file, data):
+            return _upright(_flatten(depth.narrow_colour(file, data)), file)
+        return as_shown(file)
+
+
+def shrunk(image: Image.Image, size: int) -> NDArray[np.uint8]:
+    """`decode`'s result, from `upright`'s."""
+    factors = (max(image.width // (2 * size), 1), max(image.height // (2 * size), 1))
     with as_unreadable():
-        file = open_image(data)
-        if file.format == "JPEG":
-            file.draft(None, (side, side))
-        plain = depth.narrow_colour(file, data) if depth.has_wide_colour(file) else file
-        image = _upright(_flatten(plain), file)
-        factors = (max(image.width // side, 1), max(image.height // side, 1))
         if factors != (1, 1):
             image = image.reduce(factors)
         return np.array(image if image.mode == "RGB" else image.convert("RGB"))
 
 
-def dimensions(data: bytes) -> tuple[int, int]:
-    """The upright image's width and height, from its header alone."""
-    with as_unreadable():
-        image = open_image(data)
-        # The TIFF plug-in reports a size that is already upright.
-        on_its_side = image.format != "TIFF" and _orientation(image) >= 5
-        return (image.height, image.width) if on_its_side else image.size
+def longer_side(data: bytes) -> int:
+    """In pixels, from the header alone."""
+    with as_unreadable(), open_image(data) as file:
+        return max(file.size)
 
 
 def as_shown(image: Image.Image) -> Image.Image:
@@ -69,8 +75,8 @@ def as_unreadable() -> Iterator[None]:
         yield
     except Unreadable:
         raise
-    except Image.DecompressionBombError as error:
-        raise Unreadable("over Pillow's limit of pixels for this format") from error
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+        raise Unreadable(f"over the limit of {limits.MAX_PIXELS:,} pixels") from error
     except MemoryError as error:
         raise Unreadable("not enough memory to decode it") from error
     except Exception as error:
@@ -115,8 +121,7 @@ def _upright(image: Image.Image, original: Image.Image) -> Image.Image:
 def _orientation(image: Image.Image) -> int:
     # Damaged metadata is no reason to lose good pixels.
     with suppress(Exception):
-        # The base method, because the PNG plug-in's own would decode the image.
-        value = Image.Image.getexif(image).get(_ORIENTATION_TAG)
+        value = image.getexif().get(_ORIENTATION_TAG)
         if value in _TURNS:
             return int(value)
     return 1

@@ -1,17 +1,16 @@
 """Samples wider than a byte, brought down to one."""
 
-import re
-import sys
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageFile
+from PIL import Image
 
-from upland.images.formats import open_image
-
-_WIDE_COLOUR = re.compile(r"(RGB[AX]?|LA);16[BLN]")
+_PNG_BIT_DEPTH_AT = 24
+_BITS_TAG = 258
 _PHOTOMETRIC_TAG, _WHITE_IS_ZERO = 262, 0
+_PLANAR_TAG, _SEPARATE_PLANES = 284, 2
 
 
 def narrow(samples: NDArray[Any]) -> NDArray[np.uint8]:
@@ -37,7 +36,7 @@ def narrow_grey(image: Image.Image) -> Image.Image:
     samples = np.asarray(image)
     grey = narrow(samples)
     # Pillow inverts such a TIFF only at 8 bits or fewer.
-    if getattr(image, "tag_v2", {}).get(_PHOTOMETRIC_TAG) == _WHITE_IS_ZERO:
+    if _tiff_tags(image).get(_PHOTOMETRIC_TAG) == _WHITE_IS_ZERO:
         grey = np.invert(grey)
     result = Image.fromarray(grey)
     if "transparency" in image.info:
@@ -45,41 +44,36 @@ def narrow_grey(image: Image.Image) -> Image.Image:
     return result
 
 
-def has_wide_colour(image: ImageFile.ImageFile) -> bool:
-    """Whether an image that is not yet loaded has 16 bits in each of several channels."""
-    return bool(image.tile and _WIDE_COLOUR.fullmatch(_raw_mode(image.tile[0].args)))
+def has_wide_colour(image: Image.Image, data: bytes) -> bool:
+    """Whether the file has 16 bits in each of several channels."""
+    if image.mode not in ("RGB", "RGBA"):
+        return False
+    if image.format == "PNG":
+        return data[_PNG_BIT_DEPTH_AT] == 16
+    return 16 in _tiff_tags(image).get(_BITS_TAG, ())
 
 
-def narrow_colour(image: ImageFile.ImageFile, data: bytes) -> Image.Image:
+def narrow_colour(image: Image.Image, data: bytes) -> Image.Image:
     """Pillow keeps each sample's high byte, which leaves 12-bit data 16 dark levels."""
-    high = np.asarray(image)
-    if high[..., :3].max() >= 64:
+    import imagecodecs  # Few files need it.
+
+    samples = (
+        imagecodecs.png_decode(data) if image.format == "PNG" else imagecodecs.tiff_decode(data)
+    )
+    if _tiff_tags(image).get(_PLANAR_TAG) == _SEPARATE_PLANES:
+        samples = np.moveaxis(samples, 0, -1)
+    if samples.shape[2] == 2:
+        samples = samples[..., [0, 0, 0, 1]]
+    if samples[..., :3].max() >= 2**14:
         return image
-    samples = high.astype(np.uint16) << 8 | _low_bytes(data)
     channels = [narrow(samples[..., :3])]
     if image.mode == "RGBA":
         channels.append(narrow(samples[..., 3:]))
     return Image.fromarray(np.concatenate(channels, axis=2))
 
 
-def _low_bytes(data: bytes) -> NDArray[np.uint8]:
-    """Decode again with the byte order misdeclared, so that Pillow keeps the other byte."""
-    image = open_image(data)
-    mode = _raw_mode(image.tile[0].args)
-    grey_and_alpha = mode.startswith("LA")
-    little = mode.endswith("L") or (mode.endswith("N") and sys.byteorder == "little")
-    # There is no little-endian LA, but its four bytes can be read as four channels.
-    swapped = "RGBA" if grey_and_alpha else mode[:-1] + ("B" if little else "L")
-    image.tile = [
-        tile._replace(args=(swapped, *tile.args[1:]) if isinstance(tile.args, tuple) else swapped)
-        for tile in image.tile
-    ]
-    low = np.asarray(image)
-    return low[..., [1, 1, 1, 3]] if grey_and_alpha else low
-
-
-def _raw_mode(arguments: object) -> str:
-    return str(arguments[0] if isinstance(arguments, tuple) and arguments else arguments)
+def _tiff_tags(image: Image.Image) -> Mapping[int, Any]:
+    return getattr(image, "tag_v2", {})
 
 
 def _stretch(samples: NDArray[Any], black: float, white: float) -> NDArray[np.uint8]:

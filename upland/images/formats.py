@@ -2,8 +2,9 @@
 
 import re
 import struct
-from functools import cache
-from importlib import import_module
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from io import BytesIO
 
 from PIL import Image, ImageFile
@@ -15,16 +16,16 @@ HEAD_BYTES = 64
 
 # The only Pillow plug-ins that see a user's bytes. None of them starts another program.
 _SIGNATURES = {
-    "PIL.JpegImagePlugin.JpegImageFile": rb"\xff\xd8\xff",
-    "PIL.PngImagePlugin.PngImageFile": rb"\x89PNG\r\n\x1a\n",
-    "PIL.PpmImagePlugin.PpmImageFile": rb"P[1-6]\s+(#|\d+\s+\d)",
-    "PIL.WebPImagePlugin.WebPImageFile": rb"RIFF....WEBP",
-    "PIL.GifImagePlugin.GifImageFile": rb"GIF8[79]a",
-    "PIL.BmpImagePlugin.BmpImageFile": rb"BM.{12}[\x0c-\x7c]\0\0\0",
-    "PIL.TiffImagePlugin.TiffImageFile": rb"II[*+]\0|MM\0[*+]",
-    "PIL.Jpeg2KImagePlugin.Jpeg2KImageFile": rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51",
-    "PIL.AvifImagePlugin.AvifImageFile": rb"....ftyp(avi[fs]|m[is]f1(....){1,6}avi[fs])",
-    "pillow_heif.HeifImageFile": rb"....ftyp(he[iv][cxms]|m[is]f1)",
+    "JPEG": rb"\xff\xd8\xff",
+    "PNG": rb"\x89PNG\r\n\x1a\n",
+    "PPM": rb"P[1-6]\s+(#|\d+\s+\d)",
+    "WEBP": rb"RIFF....WEBP",
+    "GIF": rb"GIF8[79]a",
+    "BMP": rb"BM.{12}[\x0c-\x7c]\0\0\0",
+    "TIFF": rb"II[*+]\0|MM\0[*+]",
+    "JPEG2000": rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51",
+    "AVIF": rb"....ftyp(avi[fs]|m[is]f1(....){1,6}avi[fs])",
+    "HEIF": rb"....ftyp(he[iv][cxms]|m[is]f1)",
 }
 _PATTERNS = {name: re.compile(signature, re.DOTALL) for name, signature in _SIGNATURES.items()}
 
@@ -46,38 +47,53 @@ def named_as_image(name: str) -> bool:
 
 
 def starts_as_image(head: bytes) -> bool:
-    return _plug_in_name(head) is not None
+    return format_of(head) is not None
 
 
-def open_image(data: bytes) -> ImageFile.ImageFile:
-    """Parse the header and check the limits. No pixel is decoded.
-
-    `Image.open` is passed by because its own pixel limit, which is global, is below what
-    phones produce.
-    """
-    limits.check_file_size(len(data))
-    name = _plug_in_name(data[:HEAD_BYTES])
-    if name is None:
-        raise Unreadable("not an image in a supported format" if data else "empty file")
-    if data[12:16] == b"IHDR":
-        # Opening an animated PNG already allocates its canvas.
-        limits.check_pixels(*struct.unpack_from(">II", data, 16))
-    image = _plug_in(name)(BytesIO(data))
-    limits.check_pixels(*image.size)
-    pixels = image.width * image.height
-    if image.format == "TIFF" and pixels > (Image.MAX_IMAGE_PIXELS or pixels):
-        # This plug-in consults the global limit again when it loads.
-        Image.MAX_IMAGE_PIXELS = limits.MAX_PIXELS
-    return image
-
-
-def _plug_in_name(head: bytes) -> str | None:
+def format_of(data: bytes) -> str | None:
+    """Pillow's name for the format that `data` starts as."""
+    head = data[:HEAD_BYTES]
     return next((name for name, pattern in _PATTERNS.items() if pattern.match(head)), None)
 
 
-@cache
-def _plug_in(name: str) -> type[ImageFile.ImageFile]:
-    """Imported on first use, so that start-up pays for no codec."""
-    module, _, attribute = name.rpartition(".")
-    plug_in: type[ImageFile.ImageFile] = getattr(import_module(module), attribute)
-    return plug_in
+@contextmanager
+def open_image(data: bytes) -> Iterator[ImageFile.ImageFile]:
+    """Parse the header and check the limits. Pixels can be decoded until the block ends."""
+    limits.check_file_size(len(data))
+    if (name := format_of(data)) is None:
+        raise Unreadable("not an image in a supported format" if data else "empty file")
+    if name == "HEIF":
+        import pillow_heif
+
+        pillow_heif.register_heif_opener()
+    if data[12:16] == b"IHDR":
+        # Opening an animated PNG already allocates its canvas.
+        limits.check_pixels(*struct.unpack_from(">II", data, 16))
+    with _OUR_PIXEL_LIMIT:
+        image = Image.open(BytesIO(data), formats=[name])
+        limits.check_pixels(*image.size)
+        yield image
+
+
+class _PixelLimit:
+    """Pillow's limit is global, and below what phones produce. Ours holds while we decode."""
+
+    def __init__(self) -> None:
+        self._lock, self._decoding = threading.Lock(), 0
+        self._theirs: int | None = None
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._decoding:
+                self._theirs = Image.MAX_IMAGE_PIXELS
+                Image.MAX_IMAGE_PIXELS = self._theirs and max(self._theirs, limits.MAX_PIXELS)
+            self._decoding += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._decoding -= 1
+            if not self._decoding:
+                Image.MAX_IMAGE_PIXELS = self._theirs
+
+
+_OUR_PIXEL_LIMIT = _PixelLimit()

@@ -10,7 +10,7 @@ from typing import IO
 import numpy as np
 from numpy.typing import NDArray
 
-from upland.errors import UplandError
+from upland.errors import UsageError
 from upland.images import limits
 from upland.images.item import reason
 
@@ -24,7 +24,7 @@ def read_idx(path: Path, axes: int) -> NDArray[np.uint8]:
             packed = file.peek(2)[:2] == b"\x1f\x8b"
             return _parse(gzip.GzipFile(fileobj=file) if packed else file, axes)
     except (OSError, EOFError, ValueError, struct.error, zlib.error) as error:
-        raise UplandError(
+        raise UsageError(
             f"{path} is not a whole IDX file ({reason(error)}); download it again"
         ) from error
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from upland.errors import UplandError
+from upland.errors import UsageError
 
 
-class Unreadable(UplandError):
+class Unreadable(UsageError):
     """One image cannot be used. The message is a short reason; the caller names the image."""
 
 
@@ -20,6 +20,8 @@ class Item:
     source: str
     label: str | None
     reader: Callable[[], bytes] = field(repr=False, compare=False)
+    original: bytes | None = None
+    """For a kept copy, the digest of the image that it stands for."""
 
     def read(self) -> bytes:
         """The encoded image. Safe from any thread; raises `Unreadable`."""

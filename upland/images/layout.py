@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from upland.errors import UplandError
+from upland.errors import UplandError, UsageError
 from upland.images.item import Item, Listing
 from upland.images.names import class_name, escape, some
 from upland.images.tree import Tree
@@ -59,7 +59,7 @@ def refuse_split(tree: Tree) -> None:
     if train and test:
         raise _is_split(inner, train, test)
     if inner.name.lower() in _TRAIN + _TEST and not inner.loose():
-        raise UplandError(
+        raise UsageError(
             f"{tree.path} holds only {inner.name}/, which is not a class; give {inner.path}"
         )
 
@@ -98,11 +98,11 @@ def _label(folder: str, where: str) -> str:
     try:
         return class_name(folder)
     except UplandError as error:
-        raise UplandError(f"{where}: {error}") from None
+        raise UsageError(f"{where}: {error}") from None
 
 
 def _is_split(tree: Tree, train: str, test: str) -> UplandError:
-    return UplandError(
+    return UsageError(
         f"{tree.path} holds {train}/ and {test}/, which are not classes; "
         f"give {tree.path}/{train} to learn, or {tree.path}/{test} to evaluate"
     )

@@ -6,7 +6,7 @@ from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
-from upland.errors import UplandError
+from upland.errors import UsageError
 from upland.images.formats import named_as_image
 from upland.images.names import some
 
@@ -44,7 +44,7 @@ class FileLookup:
         exact = [match for match in matches if name in (match, match.rpartition(".")[0])]
         matches = exact or matches
         if len(matches) > 1:
-            raise UplandError(f"{cell!r} could be any of {some(matches)}; write the name in full")
+            raise UsageError(f"{cell!r} could be any of {some(matches)}; write the name in full")
         return matches[0] if matches else None
 
 

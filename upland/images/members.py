@@ -3,6 +3,9 @@
 Errors here lack their subject; `Archive` puts the file's name in front.
 """
 
+import bz2
+import gzip
+import lzma
 import posixpath
 import shutil
 import tarfile
@@ -11,14 +14,19 @@ import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from functools import partial
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple, cast
 
-from upland.errors import UplandError
+from upland.errors import UsageError
 from upland.images import limits
 from upland.images.formats import HEAD_BYTES
 
 _ZIP_ENCRYPTED, _ZIP_UTF8 = 0x1, 0x800
-_TAR_EXTENDED_HEADERS = (b"L", b"K", b"x", b"g", b"X")
+_PACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+}
+_TAR_BLOCK_BYTES = 512
 _MAX_TAR_HEADER_BYTES = 16 * limits.MIB
 _UNPACK = "give the unpacked folder"
 
@@ -35,21 +43,28 @@ def zip_members(file: IO[bytes], files: ExitStack) -> Iterator[Member]:
     _check_limits(len(members), sum(member.file_size for member in members))
     for member in members:
         if member.flag_bits & _ZIP_ENCRYPTED:
-            raise UplandError(f"has a password; {_UNPACK}")
+            raise UsageError(f"has a password; {_UNPACK}")
         # With other methods, zipfile puts no bound on what a member expands to.
         if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise UplandError(f"is compressed with a method other than Deflate; {_UNPACK}")
+            raise UsageError(f"is compressed with a method other than Deflate; {_UNPACK}")
         yield Member(_zip_name(member), member.file_size, partial(_read_zip, archive, member))
 
 
 def tar_members(file: IO[bytes], files: ExitStack) -> Iterator[Member]:
-    archive = files.enter_context(tarfile.TarFile.open(fileobj=file, tarinfo=_BoundedHeader))
-    spool = None if archive.fileobj is file else _Spool(files)
+    start = file.read(6)
+    file.seek(0)
+    unpack = next((opener for magic, opener in _PACKERS.items() if start.startswith(magic)), None)
+    stream = _BoundedReads(files.enter_context(unpack(file)) if unpack else file)
+    archive = files.enter_context(tarfile.TarFile(fileobj=cast(IO[bytes], stream)))
+    spool = _Spool(files) if unpack else None
     regular: dict[str, Member] = {}
-    links, unpacked = [], 0
+    links, unpacked, end = [], 0, 0
     for count, member in enumerate(archive, 1):
         unpacked += abs(member.size)
         _check_limits(count, unpacked)
+        pieces: Any = member.sparse or [(0, member.size)]
+        stored = sum(size for _, size in pieces)
+        end = member.offset_data + (stored if member.isfile() else 0)
         if member.isdir():
             yield Member(member.name + "/")
         elif member.issym() or member.islnk():
@@ -60,7 +75,7 @@ def tar_members(file: IO[bytes], files: ExitStack) -> Iterator[Member]:
                 fits = member.size <= limits.MAX_FILE_BYTES
                 read = spool.keep(read(member.size if fits else HEAD_BYTES))
             regular[posixpath.normpath(member.name)] = Member(member.name, member.size, read)
-    _check_end(archive)
+    _check_end(stream, end)
     yield from regular.values()
     for link in links:
         base = posixpath.dirname(link.name) if link.issym() else ""
@@ -82,7 +97,7 @@ class _Spool:
     def keep(self, data: bytes) -> Callable[[int], bytes]:
         start = self._file.tell()
         if start + len(data) > self._room:
-            raise UplandError(
+            raise UsageError(
                 f"would fill {tempfile.gettempdir()}; set TMPDIR to a larger disk, or {_UNPACK}"
             )
         return partial(self._read, start, self._file.write(data))
@@ -92,28 +107,30 @@ class _Spool:
         return self._file.read(min(size, count))
 
 
-class _BoundedHeader(tarfile.TarInfo):
-    """tarfile reads an extended header whole, whatever size it claims."""
+class _BoundedReads:
+    """A stream for tarfile, which reads an extended header whole, whatever size it claims."""
 
-    __slots__ = ()
+    def __init__(self, stream: IO[bytes]) -> None:
+        self.seek, self.tell, self.seekable = stream.seek, stream.tell, stream.seekable
+        self._stream = stream
 
-    def _proc_member(self, archive: tarfile.TarFile) -> tarfile.TarInfo:
-        if self.type in _TAR_EXTENDED_HEADERS and not 0 <= self.size <= _MAX_TAR_HEADER_BYTES:
-            raise ValueError(f"a header of {self.size:,} bytes")
-        return super()._proc_member(archive)  # type: ignore[misc,no-any-return]
+    def read(self, size: int) -> bytes:
+        if not 0 <= size <= _MAX_TAR_HEADER_BYTES:
+            raise ValueError(f"a header of {size:,} bytes")
+        return self._stream.read(size)
 
 
 def _check_limits(members: int, unpacked: int) -> None:
     if members > limits.MAX_ARCHIVE_MEMBERS:
-        raise UplandError(f"has over {limits.MAX_ARCHIVE_MEMBERS:,} members; {_UNPACK}")
+        raise UsageError(f"has over {limits.MAX_ARCHIVE_MEMBERS:,} members; {_UNPACK}")
     if unpacked > limits.MAX_ARCHIVE_BYTES:
-        raise UplandError(f"holds over {limits.MAX_ARCHIVE_BYTES // limits.GIB} GiB; {_UNPACK}")
+        raise UsageError(f"holds over {limits.MAX_ARCHIVE_BYTES // limits.GIB} GiB; {_UNPACK}")
 
 
-def _check_end(archive: tarfile.TarFile) -> None:
+def _check_end(stream: _BoundedReads, end: int) -> None:
     """tarfile takes a damaged header for the end. Reading on also reaches gzip's checksum."""
-    archive.fileobj.seek(archive.offset)
-    if not archive.fileobj.read(limits.MIB).startswith(bytes(tarfile.BLOCKSIZE)):
+    stream.seek(end + -end % _TAR_BLOCK_BYTES)
+    if not stream.read(limits.MIB).startswith(bytes(_TAR_BLOCK_BYTES)):
         raise EOFError("it ends early")
 
 
@@ -133,5 +150,8 @@ def _read_zip(archive: zipfile.ZipFile, member: zipfile.ZipInfo, count: int) -> 
 
 
 def _read_tar(archive: tarfile.TarFile, member: tarfile.TarInfo, count: int) -> bytes:
-    with archive.fileobject(archive, member) as file:
-        return file.read(count)
+    file, data = archive.extractfile(member), bytearray()
+    assert file
+    while piece := file.read(min(count - len(data), limits.MIB)):
+        data += piece
+    return bytes(data)

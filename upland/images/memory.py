@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from upland.errors import UplandError
+from upland.errors import UsageError
 from upland.images import limits
 from upland.images.decoder import as_shown, as_unreadable
 from upland.images.folders import file_item
@@ -41,7 +41,7 @@ def from_memory(
     else:
         names = [None if labels is None else _label(labels)] * len(each)
     if len(names) != len(each):
-        raise UplandError(f"{len(each)} images have {len(names)} labels; give one for each image")
+        raise UsageError(f"{len(each)} images have {len(names)} labels; give one for each image")
     return [_item(image, f"image {index}", names[index]) for index, image in enumerate(each)]
 
 
@@ -52,7 +52,7 @@ def _separate(images: object, *, one_label_each: bool) -> list[object]:
         return list(images) if isinstance(images, Iterable) else [images]
     if images.ndim == 3 and images.shape[2] not in _CHANNELS:
         if images.shape[0] in (3, 4) and not one_label_each:
-            raise UplandError(
+            raise UsageError(
                 f"an array of shape {images.shape} could be grey images or one with its channels "
                 "first; give list(array), or array.transpose(1, 2, 0)"
             )
@@ -63,7 +63,7 @@ def _separate(images: object, *, one_label_each: bool) -> list[object]:
 
 def _label(label: object) -> str:
     if isinstance(label, bool) or not isinstance(label, str | int | np.integer):
-        raise UplandError(f"a label is of type {type(label).__name__}; give text or an integer")
+        raise UsageError(f"a label is of type {type(label).__name__}; give text or an integer")
     return class_name(str(label))
 
 
@@ -71,7 +71,7 @@ def _item(image: object, source: str, label: str | None) -> Item:
     if isinstance(image, str | os.PathLike):
         path = str(absolute(image))
         if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on an overlong name)
-            raise UplandError(f"{escape(path)} is not a file; give the path of an image")
+            raise UsageError(f"{escape(path)} is not a file; give the path of an image")
         return file_item(path, label)
     if isinstance(image, bytes | bytearray | memoryview):
         return Item(source, label, partial(_checked, bytes(image)))
@@ -80,7 +80,7 @@ def _item(image: object, source: str, label: str | None) -> Item:
     if isinstance(image, np.ndarray):
         _check_array(image, source)
         return Item(source, label, partial(_encode_array, image))
-    raise UplandError(
+    raise UsageError(
         f"{source} is of type {type(image).__name__}; "
         "give a path, bytes, a PIL image or a NumPy array"
     )
@@ -88,7 +88,7 @@ def _item(image: object, source: str, label: str | None) -> Item:
 
 def _check_array(array: NDArray[Any], source: str) -> None:
     if not array.size or not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] in _CHANNELS)):
-        raise UplandError(
+        raise UsageError(
             f"{source} has shape {array.shape}; give height x width, with 1, 3 or 4 channels last"
         )
     kind = array.dtype.kind
@@ -96,11 +96,11 @@ def _check_array(array: NDArray[Any], source: str) -> None:
         low, high = array.min(), array.max()
         # Resizing leaves rounding errors just outside the range.
         if not -1e-3 <= low <= high <= 1 + 1e-3:
-            raise UplandError(
+            raise UsageError(
                 f"{source} has floats from {low:g} to {high:g}; scale them to 0..1, or give uint8"
             )
     elif kind not in "bu" or array.itemsize > 2:
-        raise UplandError(
+        raise UsageError(
             f"{source} is of type {array.dtype}, whose white is unknown; "
             "give uint8, uint16, bool, or floats in 0..1"
         )

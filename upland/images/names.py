@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from upland.errors import UplandError
+from upland.errors import UsageError
 from upland.images.limits import MAX_CLASS_NAME_CHARACTERS
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
@@ -16,16 +16,16 @@ def class_name(text: str) -> str:
     """The form in which a class name is stored: NFC, and otherwise untouched."""
     name = unicodedata.normalize("NFC", text)
     if not name.strip():
-        raise UplandError(f"the class name {name[:40]!r} is empty; give the class a name")
+        raise UsageError(f"the class name {name[:40]!r} is empty; give the class a name")
     if len(name) > MAX_CLASS_NAME_CHARACTERS:
-        raise UplandError(
+        raise UsageError(
             f"the class name {name[:40]!r}... has {len(name)} characters; "
             f"shorten it to {MAX_CLASS_NAME_CHARACTERS}"
         )
     if _CONTROL.search(name):
-        raise UplandError(f"the class name {name!r} holds a control character; remove it")
+        raise UsageError(f"the class name {name!r} holds a control character; remove it")
     if _SURROGATE.search(name):
-        raise UplandError(f"the class name {name!r} is not UTF-8 text; rename it")
+        raise UsageError(f"the class name {name!r} is not UTF-8 text; rename it")
     return name
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from upland.errors import UplandError
+from upland.errors import UplandError, UsageError
 from upland.images import layout
 from upland.images.archives import SEPARATOR, Archive, named_as_archive
 from upland.images.folders import file_item, has_image_content, walk
@@ -19,6 +19,10 @@ AnyPath = str | os.PathLike[str]
 
 _TABLES = (".csv", ".tsv")
 _WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
+
+
+class NoImages(UsageError):
+    """The paths exist, but hold no image."""
 
 
 def scan_labelled(paths: Sequence[AnyPath], label: str | None = None) -> Listing:
@@ -40,7 +44,7 @@ def scan_split(path: AnyPath) -> tuple[Listing, Listing]:
     tree = outer and outer.unwrapped()
     train_name, test_name = layout.split_names(tree) if tree else (None, None)
     if not (tree and train_name and test_name):
-        raise UplandError(
+        raise UsageError(
             f"{escape(os.fspath(path))} does not hold images in both train/ and test/; "
             "give a folder or archive that does"
         )
@@ -84,7 +88,7 @@ def reopen(sources: Sequence[str]) -> list[Item | None]:
 def absolute(path: AnyPath) -> Path:
     """Links are kept, since a link's own name is the class name that the user chose."""
     if not os.fspath(path):
-        raise UplandError("the path is empty; give a folder, archive, CSV file or image")
+        raise UsageError("the path is empty; give a folder, archive, CSV file or image")
     whole = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (Path's raises on "~x")
     if ".." not in whole.parts:
         return whole
@@ -105,7 +109,7 @@ def _scan(paths: Sequence[AnyPath], *, find_labels: bool) -> Listing:
             listing.warnings += found.warnings
     if not listing.items:
         remedy = "give images, a folder of them, a zip or tar file, or a CSV file"
-        raise UplandError(f"no images found: {listing.warnings[0] if listing.warnings else remedy}")
+        raise NoImages(f"no images found: {listing.warnings[0] if listing.warnings else remedy}")
     return listing
 
 
@@ -129,7 +133,7 @@ def _scan_file(path: Path, find_labels: bool) -> Listing:
     shown, suffix = escape(str(path)), path.suffix.lower()
     if named_as_image(path.name) or has_image_content(str(path)):
         if find_labels:
-            raise UplandError(f"{shown} has no class; give --label NAME, or the folder it is in")
+            raise UsageError(f"{shown} has no class; give --label NAME, or the folder it is in")
         return Listing([file_item(str(path))])
     if suffix in _TABLES:
         return read_table(path, with_labels=find_labels)
@@ -147,16 +151,16 @@ def _tree(path: Path, *, by_class: bool) -> Tree | None:
             return Archive(path).tree() if named_as_archive(path.name) else None
         archive = next((p for p in path.parents if named_as_archive(p.name) and p.is_file()), None)
     except OSError as error:
-        raise UplandError(f"{escape(str(path))}: {reason(error)}; check the path") from error
+        raise UsageError(f"{escape(str(path))}: {reason(error)}; check the path") from error
     if archive is None:
-        raise UplandError(f"{escape(str(path))} does not exist; check the path")
+        raise UsageError(f"{escape(str(path))} does not exist; check the path")
     return Archive(archive).tree().descend(path.relative_to(archive).parts)
 
 
 def _split(tree: Tree, name: str) -> Tree:
     part = tree.inside(name)
     if not part.branches():
-        raise UplandError(f"{part.path} has no class folders; put its images in one for each class")
+        raise UsageError(f"{part.path} has no class folders; put its images in one for each class")
     return part
 
 

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from upland.errors import UplandError
+from upland.errors import UplandError, UsageError
 from upland.images import limits
 from upland.images.folders import file_item
 from upland.images.formats import named_as_image
@@ -43,7 +43,7 @@ def read_table(path: Path, *, with_labels: bool) -> Listing:
     try:
         listing, left_out = _read(_text(path), FileLookup(path.parent), with_labels)
     except UplandError as error:
-        raise UplandError(f"{shown}: {error}") from None
+        raise UsageError(f"{shown}: {error}") from None
     if left_out:
         listing.warnings.append(
             f"{shown}: rows without a path or label are left out: line {some(map(str, left_out))}"
@@ -68,9 +68,9 @@ def _read(text: str, files: FileLookup, with_labels: bool) -> tuple[Listing, lis
             else:
                 left_out.append(line)
         except UplandError as error:
-            raise UplandError(f"line {line}: {error}") from None
+            raise UsageError(f"line {line}: {error}") from None
     if items and not files.found_any:
-        raise UplandError(
+        raise UsageError(
             f"none of its files exists, the first being {items[0].source}; "
             "write paths relative to the CSV file"
         )
@@ -80,15 +80,15 @@ def _read(text: str, files: FileLookup, with_labels: bool) -> tuple[Listing, lis
 def _text(path: Path) -> str:
     try:
         if path.stat().st_size > limits.MAX_CSV_BYTES:
-            raise UplandError(f"over {limits.MAX_CSV_BYTES // limits.MIB} MiB; split it")
+            raise UsageError(f"over {limits.MAX_CSV_BYTES // limits.MIB} MiB; split it")
         text = path.read_bytes().decode("utf-8-sig")
     except OSError as error:
-        raise UplandError(f"{reason(error)}; check the file") from error
+        raise UsageError(f"{reason(error)}; check the file") from error
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise UplandError(f"line {line} is not UTF-8 text; save it as CSV UTF-8") from error
+        raise UsageError(f"line {line} is not UTF-8 text; save it as CSV UTF-8") from error
     if "\0" in text:
-        raise UplandError("not UTF-8 text; save it as CSV UTF-8")
+        raise UsageError("not UTF-8 text; save it as CSV UTF-8")
     return text
 
 
@@ -107,7 +107,7 @@ def _rows(text: str, delimiter: str, *, strict: bool = False) -> Iterator[tuple[
             line = reader.line_num + 1
     except csv.Error as error:
         if strict:
-            raise UplandError(f"line {line}: {reason(error)}; check its quotes") from error
+            raise UsageError(f"line {line}: {reason(error)}; check its quotes") from error
 
 
 def _find_columns(text: str, with_labels: bool) -> _Columns:
@@ -135,7 +135,7 @@ def _find_columns(text: str, with_labels: bool) -> _Columns:
             label = 1 - images[0] if with_labels else None
             return _Columns(delimiter, images[0], label, len(cells), line, None)
     found = f"it starts with {rows[0][0].join(rows[0][2])[:60]!r}" if rows else "it is empty"
-    raise UplandError(f"no columns called path and label ({found}); add that header")
+    raise UsageError(f"no columns called path and label ({found}); add that header")
 
 
 def _column(cells: list[str], headings: tuple[set[str], ...]) -> int | None:
@@ -144,7 +144,7 @@ def _column(cells: list[str], headings: tuple[set[str], ...]) -> int | None:
         matches = [index for index, cell in enumerate(plain) if cell in names]
         if len(matches) > 1:
             rivals = some(repr(cells[index]) for index in matches)
-            raise UplandError(f"the columns {rivals} mean the same; rename all but one")
+            raise UsageError(f"the columns {rivals} mean the same; rename all but one")
         if matches:
             return matches[0]
     return None
@@ -152,7 +152,7 @@ def _column(cells: list[str], headings: tuple[set[str], ...]) -> int | None:
 
 def _path_and_label(cells: list[str], columns: _Columns) -> tuple[str, str]:
     if columns.label is not None and len(cells) > columns.width:
-        raise UplandError(
+        raise UsageError(
             f"{len(cells)} cells under {columns.width} columns; name every column, and put "
             f"quotes round a value that holds {columns.delimiter!r}"
         )

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from upland.errors import UplandError
+from upland.errors import UsageError
 from upland.images.names import escape, some
 
 Parts = tuple[str, ...]
@@ -73,7 +73,7 @@ class Tree:
         for name in names:
             holder = tree if name in tree.branches() else tree.unwrapped()
             if name not in holder.branches():
-                raise UplandError(
+                raise UsageError(
                     f"{tree.path} has no folder of images called {escape(name)}; "
                     f"it has {some(tree.branches()) or 'none'}"
                 )

@@ -1,10 +1,8 @@
 """Learners: from feature matrices to class scores, one step at a time."""
 
 from upland.learners.analytic import Analytic
-from upland.learners.hiland import Hiland
-from upland.learners.hiland_ias import HilandIas
-from upland.learners.ias import Ias
 from upland.learners.learner import Learner
+from upland.learners.papers import Hiland, HilandIas, Ias
 
 LEARNERS: dict[str, type[Learner]] = {
     "analytic": Analytic,

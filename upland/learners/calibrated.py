@@ -6,123 +6,104 @@ from dataclasses import astuple, replace
 import torch
 from torch import Tensor
 
-from upland.learners.closeness import Closeness
-from upland.learners.confidence import (
+from upland.learners.calibration import (
     FEW_ROWS,
+    CalibratedScorer,
     Calibration,
-    Judge,
     fit_probabilities,
     fit_threshold,
     fit_unknown,
     without_twin,
 )
-from upland.learners.exemplars import joined, quota, without
+from upland.learners.exemplars import joined, quota
+from upland.learners.novelty import Moments
 from upland.learners.protocol import ByClass, Context, Memory, Method, State
 
 MAX_SAMPLED_CLASSES = 300
 ENOUGH_SCORES = 400
-"""With fewer held-out scores, `unknown` rests on closeness alone, which every row can give."""
+"""With fewer held-out scores, `unknown` rests on nearness alone, which every row can give."""
 
-METHOD = "method/"
-NONE: ByClass = {}
+METHOD, CALIBRATION = "method/", "calibration"
 
 
 class Calibrated:
-    """Changes a method as `Method` describes, and keeps what a `Judge` needs in step with it."""
+    """Changes a method as `Method` describes, and the moments for novelty with it."""
 
-    def __init__(self, method: Method, state: State | None = None) -> None:
-        self.method = method
-        self._closeness, self._calibration = Closeness(torch.zeros(0, 0)), Calibration()
+    def __init__(self, method: Method, state: State) -> None:
+        self.method, self._moments = method, Moments.load(state)
         if state:
             method.load(_Within(state, METHOD))
-            self._closeness = Closeness(state["centres"], state.get("scatter"))
-            self._calibration = Calibration(*state["calibration"].tolist())
+        stored = state.get(CALIBRATION)
+        self.calibration = Calibration() if stored is None else Calibration(*stored.tolist())
+        self._had_scatter = self._moments.scatter is not None
 
     def state(self) -> dict[str, Tensor]:
-        own = {name: sums for name, sums in vars(self._closeness).items() if sums is not None}
-        own["calibration"] = torch.tensor(astuple(self._calibration), dtype=torch.float64)
-        return own | {METHOD + name: tensor for name, tensor in self.method.state().items()}
+        own = {CALIBRATION: torch.tensor(astuple(self.calibration), dtype=torch.float64)}
+        methods = {METHOD + name: tensor for name, tensor in self.method.state().items()}
+        return own | self._moments.state() | methods
 
-    def judge(self) -> Judge:
-        return Judge(self.method.scorer(), self._closeness, self._calibration)
+    def scorer(self) -> CalibratedScorer:
+        return CalibratedScorer(self.method.scorer(), self._moments, self.calibration)
 
     def learn(self, new: ByClass, context: Context) -> None:
         self.method.learn(new, context)
-        self._calibrate(self._closeness.with_rows(new, context.memory), context, new=new)
+        self._moments = self._moments.with_rows(new, context.memory)
 
     def forget(self, gone: ByClass, emptied: Sequence[int], context: Context) -> bool:
         exact = self.method.forget(gone, emptied, context)
         whole = {column: context.memory.exemplars(column) for column in emptied}
-        closeness = self._closeness.without_rows({**gone, **whole})
+        moments = self._moments.without_rows({**gone, **whole})
+        self._moments = moments.select(sorted(set(range(len(context.memory))) - set(emptied)))
         # Rows that a bounded memory has dropped cannot be taken out of the scatter.
-        exact &= closeness.scatter is None or closeness.are_empty(emptied)
-        self._calibrate(closeness, context, gone=gone, dropped=emptied)
-        return exact
+        return exact and (moments.scatter is None or moments.are_empty(emptied))
 
     def merge(self, source: int, target: int, context: Context) -> bool:
-        exact = self.method.merge(source, target, context)
-        self._calibrate(self._closeness.merged(source, target), context, dropped=[source])
-        return exact
+        left = [column for column in range(len(context.memory)) if column != source]
+        self._moments = self._moments.merged(source, target).select(left)
+        return self.method.merge(source, target, context)
 
-    def _calibrate(
-        self,
-        closeness: Closeness,
-        context: Context,
-        new: ByClass = NONE,
-        gone: ByClass = NONE,
-        dropped: Sequence[int] = (),
-    ) -> None:
-        """Take up `closeness`, and fit again. `context.memory` is as it was before the change."""
-        left = sorted(set(range(len(closeness.centres))) - set(dropped))
-        if (closeness.scatter is None) != (self._closeness.scatter is None):
-            self._calibration = Calibration()  # The last threshold is on another scale.
-        self._closeness = closeness = replace(closeness, centres=closeness.centres[left])
-        rows, at_hand = _first_rows(left, context.memory, new, gone, self.method.calibration_rows)
-        if rows:
+    def reorder(self, columns: Sequence[int]) -> None:
+        self.method.reorder(columns)
+        self._moments = self._moments.select(columns)
+
+    def compact(self, memory: Memory) -> None:
+        self.method.compact(memory)
+        self._moments = self._moments.compacted()
+
+    def calibrate(self, memory: Memory) -> None:
+        """Fit again, on a sample of the rows that the method now knows."""
+        if (self._moments.scatter is not None) != self._had_scatter:
+            self.calibration = Calibration()  # The last threshold is on another scale.
+        sizes = memory.sizes()
+        at_hand = sorted(filter(sizes.__getitem__, range(len(sizes))), key=sizes.__getitem__)
+        # By size, so that the smallest class is among them.
+        sampled = at_hand[:: 1 + len(at_hand) // MAX_SAMPLED_CLASSES]
+        limits = quota([sizes[column] for column in sampled], self.method.calibration_rows)
+        if rows := {c: memory.exemplars(c, n) for c, n in zip(sampled, limits, strict=True)}:
             # Without exemplars only the latest classes are at hand, and they get only their share.
-            share = at_hand / len(left) if self._calibration != Calibration() else 1
-            self._calibration = self._calibration.blend(self._fit(rows), share)
+            share = len(at_hand) / len(sizes) if self.calibration != Calibration() else 1
+            self.calibration = self.calibration.blend(self._fit(rows), share)
 
     def _fit(self, rows: ByClass) -> Calibration:
-        closeness, last = self._closeness, self._calibration
+        moments, last = self._moments, self.calibration
         positions, scores = self.method.held_out(rows)
         features, columns = joined(rows)
-        near, telling = closeness.left_out(features, columns)
+        near, telling = moments.left_out(features, columns)
         if telling.sum() >= FEW_ROWS:
             telling &= without_twin(rows.values())
         if (scored := telling[positions]).sum() >= ENOUGH_SCORES:
             usable = positions[scored]
-            fit = fit_unknown(near[usable], scores[scored], columns[usable], closeness.rarity())
+            fit = fit_unknown(near[usable], scores[scored], columns[usable], moments.rarity())
         elif telling.sum() > 1:
             fit = Calibration(threshold=fit_threshold(near[telling]))
         else:
-            fit = Calibration() if closeness.scatter is None else last
+            fit = Calibration() if moments.scatter is None else last
         slope, bend = (
             fit_probabilities(scores, columns[positions])
             if len(scores)
             else (last.slope, last.bend)
         )
         return replace(fit, slope=slope, bend=bend)
-
-
-def _first_rows(
-    left: Sequence[int], memory: Memory, new: ByClass, gone: ByClass, most: int
-) -> tuple[ByClass, int]:
-    """A sample by each class's column after the change, and how many classes have any rows."""
-    kept = memory.sizes() + [0] * len(new)
-    sizes = [kept[before] + len(new.get(before, ())) for before in left]
-    at_hand = [
-        after for after, before in enumerate(left) if sizes[after] > len(gone.get(before, ()))
-    ]
-    # By size, so that the smallest class is among them.
-    sampled = sorted(at_hand, key=sizes.__getitem__)[:: 1 + len(at_hand) // MAX_SAMPLED_CLASSES]
-    rows = {}
-    for after, limit in zip(sampled, quota([sizes[a] for a in sampled], most), strict=True):
-        before = left[after]
-        parts = [memory.exemplars(before, limit)] if kept[before] else []
-        part = torch.cat(parts + ([new[before][:limit]] if before in new else []))
-        rows[after] = without(part, gone.get(before, part[:0]))[:limit]
-    return rows, len(at_hand)
 
 
 class _Within(Mapping[str, Tensor]):
@@ -134,6 +115,9 @@ class _Within(Mapping[str, Tensor]):
 
     def __getitem__(self, name: str) -> Tensor:
         return self._state[self._names[name]]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._names)

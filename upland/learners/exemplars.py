@@ -1,13 +1,17 @@
 """Which rows an exemplar memory keeps."""
 
+import hashlib
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
+
+from upland.examples import Examples, Members, as_bytes
 
 Selection = Literal["random", "herding"]
 
@@ -27,16 +31,21 @@ def quota(available: Sequence[int], bound: int | None) -> list[int]:
     return kept
 
 
-def rank(features: Tensor, selection: Selection, keep: int, seed: int) -> Tensor:
-    """Order a class's rows so that any prefix of up to `keep` rows stands for the class.
-
-    Herding (Rebuffi et al. 2017) next takes the row that brings the mean of those taken closest to
-    the mean of all. It costs keep x rows x width.
-    """
-    order = torch.randperm(len(features), generator=torch.Generator().manual_seed(seed))
+def ranked(examples: Examples, selection: Selection, keep: int, seed: int) -> Examples:
+    """So that any prefix of up to `keep` stands for them all, whatever order they came in."""
+    lots = [_lot(digest, seed) for digest in as_bytes(examples.digests)]
+    examples = examples.select(np.argsort(lots, stable=True))
     if selection == "random":
-        return order
-    unit = normalize(features[order].float())
+        return examples
+    return examples.select(herd(torch.from_numpy(examples.features), keep).numpy())
+
+
+def herd(features: Tensor, keep: int) -> Tensor:
+    """Herding (Rebuffi et al. 2017): an order of the rows, at a cost of keep x rows x width.
+
+    The next row is the one that brings the mean of those taken closest to the mean of all.
+    """
+    unit = normalize(features.float())
     mean, taken = unit.mean(0), []
     lacking, used = mean.clone(), torch.zeros(len(unit), dtype=torch.bool)
     for _ in range(min(keep, len(unit))):
@@ -44,7 +53,28 @@ def rank(features: Tensor, selection: Selection, keep: int, seed: int) -> Tensor
         taken.append(best)
         used[best] = True
         lacking += mean - unit[best]
-    return torch.cat([order[taken], order[~used]])
+    return torch.cat([torch.tensor(taken, dtype=torch.long), (~used).nonzero()[:, 0]])
+
+
+def mingled(known: Examples, new: Examples, keep: int, seed: int) -> Examples:
+    """Both ranked sets as one, for a memory that will keep only the first `keep`.
+
+    Each gets places in proportion to its images, by systematic sampling. The new ones get at least
+    one, or a large class would never hear of a few.
+    """
+    start = _lot(as_bytes(new.digests)[0], seed + 1)
+    turns = (np.arange(known.kept) + 0.5) / known.images, (np.arange(new.kept) + start) / new.images
+    order = np.argsort(np.concatenate(turns), stable=True)
+    if keep and new.kept and (first := int(np.argmax(order == known.kept))) >= keep:
+        order[keep - 1 : first + 1] = np.roll(order[keep - 1 : first + 1], 1)
+    both = known.join(new)
+    return both.select(np.concatenate([order, np.arange(both.kept, both.images)]))
+
+
+def _lot(digest: bytes, seed: int) -> float:
+    """A number from 0 to 1 that only the image and the seed decide."""
+    drawn = hashlib.sha256((seed % 2**32).to_bytes(4) + digest).digest()
+    return int.from_bytes(drawn[:8]) / 2**64
 
 
 def joined(rows: Mapping[int, Tensor]) -> tuple[Tensor, Tensor]:
@@ -53,20 +83,40 @@ def joined(rows: Mapping[int, Tensor]) -> tuple[Tensor, Tensor]:
     return torch.cat(list(rows.values())), torch.cat(columns)
 
 
+def remaining(rows: Tensor, gone: Tensor) -> Tensor:
+    """Marks `rows`, but for one equal row for each of `gone`."""
+    kept = torch.ones(len(rows), dtype=torch.bool)
+    left = Counter(row.tobytes() for row in gone.numpy())
+    for place, row in enumerate(rows.numpy() if left else ()):
+        if left[row.tobytes()]:
+            left[row.tobytes()] -= 1
+            kept[place] = False
+    return kept
+
+
 def without(rows: Tensor, gone: Tensor) -> Tensor:
-    """`rows`, less one equal row for each of `gone`."""
-    if not len(gone):
-        return rows
-    left, kept = Counter(row.tobytes() for row in gone.numpy()), []
-    for row in rows.numpy():
-        left[row.tobytes()] -= 1
-        kept.append(left[row.tobytes()] < 0)
-    return rows[torch.tensor(kept, dtype=torch.bool)]
+    return rows[remaining(rows, gone)] if len(gone) else rows
+
+
+class ClassMemory:
+    """The `Memory` of some classes. It reads only what is asked for."""
+
+    def __init__(self, classes: Iterable[Members]) -> None:
+        self._classes = list(classes)
+
+    def __len__(self) -> int:
+        return len(self._classes)
+
+    def sizes(self) -> list[int]:
+        return [members.kept for members in self._classes]
+
+    def exemplars(self, column: int, limit: int | None = None) -> Tensor:
+        return torch.from_numpy(self._classes[column].exemplars(limit)).float()
 
 
 @dataclass
 class Rows:
-    """A memory held in this process: one matrix a class."""
+    """The `Memory` of bare matrices, one a class."""
 
     classes: list[Tensor] = field(default_factory=list)
 

@@ -20,11 +20,7 @@ State = Mapping[str, Tensor]
 
 
 class Memory(Protocol):
-    """The exemplars of the classes that a learner knows.
-
-    A class's rows keep their order from step to step: new ones come last, and a bounded memory
-    drops the last ones first. A learner can therefore hold rows out by their position.
-    """
+    """The exemplars of the classes that a learner knows. Any prefix of a class is a sample."""
 
     def __len__(self) -> int:
         """The number of classes."""
@@ -43,16 +39,25 @@ class Context:
     memory: Memory
     seed: int
     run_candidates: RunCandidates = run_locally
+    moved: bool = False
+    """Whether the new rows were learned before, under other labels."""
 
 
 class Method(ABC):
-    """A way of learning. Subclass `Learner`, which adds calibration and scikit-learn's names."""
+    """A way of learning. Subclass `Learner`, which adds calibration and scikit-learn's names.
+
+    Each step makes its own from a `state()`, so a method may change its attributes as it likes. It
+    must not change a tensor in place: earlier versions share them.
+    """
 
     replays: ClassVar[bool] = True
     """Whether it trains against the exemplars, and so cannot do without them."""
 
     order_free: ClassVar[bool] = False
-    """Whether it ends the same however its images are split into steps."""
+    """Whether its state follows from its examples alone, so old versions need not store it."""
+
+    derived: ClassVar[tuple[str, ...]] = ()
+    """The tensors of `state` that `load` can do without."""
 
     calibration_rows: ClassVar[int] = 20_000
     """The most rows that `held_out` is offered after a change."""
@@ -73,6 +78,13 @@ class Method(ABC):
     def merge(self, source: int, target: int, context: Context) -> bool:
         """Make class `source` part of `target` and drop its column. Returns whether it is exact."""
 
+    def reorder(self, columns: Sequence[int]) -> None:
+        """Put the classes in this order. Only an `order_free` method is asked to."""
+        raise NotImplementedError
+
+    def compact(self, memory: Memory) -> None:  # noqa: B027 (most hold no rows)
+        """After forgetting: let go of any single rows that are not in `memory`."""
+
     @abstractmethod
     def scorer(self) -> nn.Module:
         """A module from features [n, width] to finite scores [n, classes]; the highest wins.
@@ -83,7 +95,7 @@ class Method(ABC):
 
     @abstractmethod
     def held_out(self, rows: ByClass) -> tuple[Tensor, Tensor]:
-        """Score rows as if they had not been learned. Each class's `rows` start at its first.
+        """Score exemplars as if they had not been learned. A class's `rows` start at its first.
 
         Returns the positions, in the rows joined in the mapping's order, for which the learner can
         do that (perhaps none), and their scores [positions, classes].

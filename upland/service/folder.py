@@ -14,8 +14,8 @@ from pathlib import Path
 import platformdirs
 from pydantic import BaseModel
 
-from upland.errors import UplandError
-from upland.model.cache import FOLDER_VARIABLE, cache_folder
+from upland.backbones.cache import FOLDER_VARIABLE, cache_folder
+from upland.errors import UsageError
 from upland.storage.redis_keys import Address
 
 MODEL_VARIABLE = "UPLAND_MODEL"
@@ -79,17 +79,18 @@ class Folder:
             for folder in (
                 self.path / "redis",
                 self.path / "logs",
+                self.path / "sessions",
                 self.path / "ray-home",
                 self.sockets,
             ):
                 folder.mkdir(mode=0o700, exist_ok=True)
         except OSError as error:
-            raise UplandError(
+            raise UsageError(
                 f"cannot use {self.path} ({error.strerror}); give another --dir"
             ) from None
         found = self.sockets.lstat()
         if found.st_uid != os.getuid() or not stat.S_ISDIR(found.st_mode) or found.st_mode & 0o077:
-            raise UplandError(
+            raise UsageError(
                 f"{self.sockets} is not private to you; remove it, or give another --dir"
             )
         # Without this file in its home, Ray asks cloud metadata addresses where it is running.

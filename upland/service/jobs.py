@@ -10,9 +10,9 @@ from pathlib import Path
 
 from upland.evaluation.experiment import Experiment
 from upland.images import Item
-from upland.model.settings import Settings
 from upland.service import lifecycle
 from upland.service.folder import MODEL_VARIABLE, QUIET_RAY, Folder
+from upland.settings import Settings
 from upland.storage import is_redis
 from upland.storage.redis_keys import Address
 

@@ -4,20 +4,23 @@ import contextlib
 import fcntl
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
-from upland.errors import Unreachable, UplandError
-from upland.model.history import History
-from upland.model.settings import Settings
+from upland.errors import TransientError, UplandError, UsageError
 from upland.progress import progress
 from upland.service import processes, programs
 from upland.service.folder import Folder, Plan
 from upland.service.supervisor import is_listening, ray_is_up
+from upland.settings import Settings
 from upland.storage import is_redis
+from upland.storage.history import History
 from upland.storage.redis_store import RedisStore
+from upland.storage.repository import Repository
 from upland.streaming.queue import Queue
 
 DASHBOARD_PORT = 8265
@@ -38,11 +41,11 @@ def up(
     With no `settings`, only the servers start: a job then brings its own models.
     """
     if model and not is_redis(model):
-        raise UplandError(
+        raise UsageError(
             f"{model} is a file, and a service needs Redis; leave --model out, then `upland copy`"
         )
     if ray and settings and not model:
-        raise UplandError("a cluster's nodes cannot reach a private Redis; give --model URL too")
+        raise UsageError("a cluster's nodes cannot reach a private Redis; give --model URL too")
     if not model:
         programs.redis_server()
     folder.prepare()
@@ -55,11 +58,12 @@ def up(
             and is_running
             and (plan.model, None if plan.private_ray else plan.ray) != (url, ray)
         ):
-            raise UplandError(
+            raise UsageError(
                 f"{folder.path} is running another model or cluster; run `upland down` first"
             )
         if not plan or not is_running:
             processes.end(folder)  # Whatever a killed service left behind.
+            _refuse_unknown_redis(folder)
             serves_http = settings is not None and (port is not None or not ray)
             plan = Plan(
                 model=url,
@@ -108,12 +112,39 @@ def _start(folder: Folder, plan: Plan, settings: Settings | None, is_running: bo
             if not is_running and plan.private_redis:
                 # A killed coordinator's mark would pass for the new one's.
                 queue.mark_served(False)
-            History(queue.store, settings).create()
+            _create(folder, plan, queue.store, settings)
         _await(folder, "ray", lambda: ray_is_up(plan))
         if settings:
             _await(folder, "deployment", queue.is_served)
         if port := plan.http_port:
             _await(folder, "http", lambda: is_listening(port))
+
+
+def _create(folder: Folder, plan: Plan, store: RedisStore, settings: Settings) -> None:
+    """A new model keeps its pictures in the folder, unless other hosts would have to reach them."""
+    own = str(folder.path / "images")
+    is_unplaced = settings.images is not False and not settings.image_store
+    if store.head() is None and plan.private_ray and is_unplaced:
+        settings = Settings.of(**settings.given(), image_store=own)
+    (repository := Repository(store, settings)).create()
+
+    def follow_the_folder(base: History) -> None:
+        repository.commit(base, base.with_head(pictures=str(here)))
+
+    # The folder may have been moved or copied, with the model and its pictures in it.
+    here = Path(own, Path(place := repository.read().head.pictures or "").name)
+    if plan.private_redis and place and str(here) != place and here.is_dir():
+        repository.changing(follow_the_folder)
+
+
+def _refuse_unknown_redis(folder: Folder) -> None:
+    """Two servers would write over each other's files."""
+    with socket.socket(socket.AF_UNIX) as probe:
+        if probe.connect_ex(str(folder.sockets / "redis.sock")) == 0:
+            raise UsageError(
+                f"a Redis that this release did not start is using {folder.path}; "
+                "run `upland down` with the release that did"
+            )
 
 
 def _stop(folder: Folder, plan: Plan) -> None:
@@ -134,19 +165,17 @@ def _withdraw(folder: Folder, plan: Plan) -> None:
         if stopping.wait(60) == 0:
             return
     _stop(folder, plan)
-    raise UplandError(
-        f"cannot reach Ray at {plan.ray}; if it still runs, run `up` and `down` again"
-    )
+    raise UsageError(f"cannot reach Ray at {plan.ray}; if it still runs, run `up` and `down` again")
 
 
 def _await(folder: Folder, name: str, is_ready: Callable[[], bool]) -> None:
     deadline = time.monotonic() + START_SECONDS
     while time.monotonic() < deadline:
-        with contextlib.suppress(Unreachable):
+        with contextlib.suppress(TransientError):
             if is_ready():
                 return
         time.sleep(0.1)
-    raise UplandError(
+    raise UsageError(
         f"{name} did not start in {START_SECONDS} s; see {processes.log_file(folder, name)}"
     )
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from upland.errors import UplandError
+from upland.errors import UsageError
 from upland.service.folder import MODEL_VARIABLE, TOKEN_VARIABLE, Folder, Plan
 
 INSTALL_LINES = {
@@ -20,6 +20,11 @@ INSTALL_LINES = {
     "zypper": "sudo zypper install redis",
 }
 CONDA_LINE = "conda install -c conda-forge redis-server"
+RAY_COMMAND = (
+    "import sys; from importlib.metadata import entry_points; "
+    "sys.exit(entry_points(group='console_scripts')['ray'].load()())"
+)
+"""This environment's `ray`, wherever its script was put."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,7 @@ def redis_server() -> str:
     if found := shutil.which("redis-server", path=path) or shutil.which("valkey-server", path=path):
         return found
     line = next((line for tool, line in INSTALL_LINES.items() if shutil.which(tool)), CONDA_LINE)
-    raise UplandError(f"redis-server is not installed; run `{line}`")
+    raise UsageError(f"redis-server is not installed; run `{line}`")
 
 
 def free_port(wanted: int = 0, *, or_any: bool = True) -> int:
@@ -43,7 +48,7 @@ def free_port(wanted: int = 0, *, or_any: bool = True) -> int:
             probe.bind(("127.0.0.1", wanted))
         except OSError as error:
             if not or_any:
-                raise UplandError(
+                raise UsageError(
                     f"cannot listen on port {wanted} ({error.strerror}); give another"
                 ) from None
             probe.bind(("127.0.0.1", 0))
@@ -61,7 +66,7 @@ def redis(folder: Folder) -> Program:
         "appendfsync": "always",
         "auto-aof-rewrite-min-size": "1gb",
         "maxmemory-policy": "noeviction",
-        "set-proc-title": "no",  # A title would overwrite the mark by which `down` finds it.
+        "stream-node-max-entries": 1,  # A deleted entry's images stay until its node is empty.
         "save": "",
     }
     flags = [part for name, value in settings.items() for part in (f"--{name}", str(value))]
@@ -80,7 +85,7 @@ def ray_head(folder: Folder, plan: Plan) -> Program:
         "min-worker-port": 0,
         "max-worker-port": 0,
     }
-    command = [sys.executable, "-m", "ray.scripts.scripts", "start", "--head", "--block"]
+    command = [sys.executable, "-c", RAY_COMMAND, "start", "--head", "--block"]
     command += ["--disable-usage-stats", *(f"--{name}={value}" for name, value in settings.items())]
     return Program(command, folder.node_environment(plan))
 

@@ -8,19 +8,19 @@ import ray
 
 from upland.actors.coordinator import start_coordinator, stop_coordinator
 from upland.actors.pool import ExtractorPool
+from upland.backbones.extracted import Extracted
 from upland.classifier import Classifier
-from upland.errors import UplandError
+from upland.errors import UsageError
 from upland.evaluation.experiment import Experiment
 from upland.evaluation.features import Labelled
-from upland.evaluation.protocol import Step, judged
+from upland.evaluation.protocol import Step, scored
 from upland.evaluation.scoring import Evaluation
 from upland.images import Item
-from upland.model.chunks import chunked
-from upland.model.extracted import Extracted
-from upland.model.predictor import Snapshot
-from upland.model.settings import Settings
-from upland.model.writer import share_backbone
+from upland.images.chunks import chunked
+from upland.inference.predictor import Snapshot
+from upland.settings import Settings
 from upland.storage.redis_keys import Address
+from upland.training.writer import share_backbone
 
 
 def stream_through(
@@ -38,17 +38,17 @@ def stream_through(
     train, test = data
     addresses = {name: replace(server, model=f"job-{experiment.id}-{name}") for name in settings}
     models = {
-        name: Classifier(addresses[name].url, **settings[name].model_dump(exclude_unset=True))
+        name: Classifier(addresses[name].url, **settings[name].given(), images=False)
         for name in settings
     }
     leader, pool = next(iter(models.values())), ExtractorPool(next(iter(addresses.values())))
     for name, model in models.items():
         if model.status().version < experiment.steps_done(name):
-            raise UplandError(f"the run's model {addresses[name]!r} is gone; give another --out")
+            raise UsageError(f"the run's model {addresses[name]!r} is gone; give another --out")
     tests = _TestImages(test, pool)
     pool.warm()  # An extractor dies with its creator, and this one has to outlast each coordinator.
     for name, model in models.items():
-        share_backbone(leader.history, model.history)
+        share_backbone(leader.repository, model.repository)
         try:
             coordinator = start_coordinator(addresses[name], detached=False)
             ray.get(coordinator.ready.remote())
@@ -86,5 +86,4 @@ class _TestImages:
         self._parts += self._pool.extract_all(chunks, len(self._items))
         self._classes |= unseen
         known = Labelled.of(self._parts).only(snapshot.classes)
-        probabilities, unknown = (found.numpy() for found in snapshot.judged(known.features))
-        return judged(known, snapshot.classes, probabilities, unknown)
+        return scored(known, snapshot.classes, snapshot.scorer)

@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import redis
 
-from upland.errors import UplandError
+from upland.errors import UsageError
 
 DEFAULT_MODEL = "default"
 TIMEOUT_SECONDS = 60
@@ -27,7 +27,7 @@ class Address:
         options = dict(parse_qsl(query, keep_blank_values=True))
         model = options.pop("model", DEFAULT_MODEL)
         if not NAME.fullmatch(model):
-            raise UplandError(f"{model!r} cannot name a model; use letters, digits and _ . -")
+            raise UsageError(f"{model!r} cannot name a model; use letters, digits and _ . -")
         return cls(f"{base}?{urlencode(options)}" if options else base, model)
 
     @property
@@ -52,7 +52,7 @@ class Address:
             client.connection_pool.make_connection()
         except (ValueError, TypeError):
             # The cause would quote the part of the URL that it stumbled on.
-            raise UplandError(
+            raise UsageError(
                 "the Redis URL is malformed; write redis://:PASSWORD@HOST:PORT/0?model=NAME, "
                 "with the password percent-encoded"
             ) from None
@@ -61,7 +61,7 @@ class Address:
     def key(self, name: str) -> str:
         """One of the model's keys.
 
-        head      string  the format and the latest versions; replaced by each commit
+        head      string  the format and the kept versions; replaced by each commit
         blobs     hash    digest -> manifest, page of a tensor, or backbone tuning
         receipts  hash    batch -> what became of it
         queue     stream  chunks and end markers that are not yet staged or learned
@@ -70,6 +70,7 @@ class Address:
         aside:B   stream  the entries of a failed batch, kept for a retry
         unended   zset    batches with staged chunks, scored by when the last one came
         failed    hash    batch -> why it was set aside
+        turn:L    string  a writer's lock L, with an expiry that its holder renews
         served    string  set, with an expiry, for as long as a coordinator is alive
         """
         return f"upland:{{{self.model}}}:{name}"

@@ -1,16 +1,20 @@
 """A model in one SQLite file."""
 
 import contextlib
+import fcntl
+import os
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
-from upland.errors import UplandError
+from upland.errors import StoreError, TransientError, UplandError, UsageError
 from upland.storage.store import Commit, Conflict, Store, Table
 
 APPLICATION_ID = int.from_bytes(b"UPLD")
 LOCK_WAIT_SECONDS = 120
 PAGE_BYTES = 32 * 1024
+IN_THE_FILE = "its own file"
 
 
 class SqliteStore(Store):
@@ -23,7 +27,7 @@ class SqliteStore(Store):
     def __init__(self, path: str) -> None:
         if "://" in path:
             scheme = path.partition("://")[0]
-            raise UplandError(f"a model cannot live at {scheme}://; give a file or a redis:// URL")
+            raise UsageError(f"a model cannot live at {scheme}://; give a file or a redis:// URL")
         self.path = Path(path).expanduser().absolute()
 
     def __str__(self) -> str:
@@ -36,22 +40,23 @@ class SqliteStore(Store):
             return self._head(database)
 
     def get(self, table: Table, keys: Sequence[str]) -> list[bytes | None]:
-        if not self.path.exists():
-            return [None] * len(keys)
-        with self._connection() as database:
-            database.execute("BEGIN")
-            if self._head(database) is None:
-                return [None] * len(keys)
-            query = f"SELECT value FROM {table} WHERE key = ?"
-            return [(database.execute(query, (key,)).fetchone() or [None])[0] for key in keys]
+        return self._values(table, "value", keys)
 
     def keys(self, table: Table) -> list[str]:
-        if self.head() is None:
-            return []
-        with self._connection() as database:
-            return [key for (key,) in database.execute(f"SELECT key FROM {table}")]
+        return self._keys(table)
 
     def commit(self, commit: Commit) -> None:
+        is_new = not self.path.exists()
+        try:
+            self._commit(commit)
+        except BaseException as error:
+            # Reading rolls back whatever a full disk left half written.
+            with contextlib.suppress(UplandError, OSError):
+                if is_new and not isinstance(error, Conflict) and self.head() is None:
+                    self.path.unlink()
+            raise
+
+    def _commit(self, commit: Commit) -> None:
         with self._connection() as database:
             database.execute(f"PRAGMA page_size = {PAGE_BYTES}")
             # Otherwise a power cut could bring back the deleted journal, and undo the commit.
@@ -61,17 +66,81 @@ class SqliteStore(Store):
                 raise Conflict
             if commit.expected is None:
                 database.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-                for table in ("head", "blobs", "receipts"):
-                    database.execute(f"CREATE TABLE {table} (key TEXT PRIMARY KEY, value BLOB)")
+            for table in ("head", "blobs", "receipts", "pictures"):
+                database.execute(
+                    f"CREATE TABLE IF NOT EXISTS {table} (key TEXT PRIMARY KEY, value BLOB)"
+                )
             database.executemany("DELETE FROM blobs WHERE key = ?", zip(commit.garbage))
-            database.executemany("INSERT OR IGNORE INTO blobs VALUES (?, ?)", commit.blobs.items())
+            database.executemany("DELETE FROM pictures WHERE key = ?", zip(commit.lost_pictures))
+            database.executemany("REPLACE INTO blobs VALUES (?, ?)", commit.blobs.items())
+            database.executemany("REPLACE INTO pictures VALUES (?, ?)", commit.pictures)
             database.executemany("REPLACE INTO receipts VALUES (?, ?)", commit.receipts.items())
             database.execute("REPLACE INTO head VALUES ('head', ?)", (commit.head,))
             database.execute("COMMIT")
 
-    def scrub(self) -> None:
+    def new_place(self, image_store: str | None) -> str:
+        if image_store:
+            raise UsageError(
+                f"{self} is a file and holds its own pictures; leave --image-store out"
+            )
+        return IN_THE_FILE
+
+    def is_place_in(self, place: str | None, image_store: str) -> bool:
+        return False
+
+    def get_pictures(self, place: str, keys: Sequence[str]) -> list[bytes | None]:
+        return self._values("pictures", "CAST(value AS BLOB)", keys)
+
+    def picture_keys(self, place: str, among: Sequence[str] | None = None) -> set[str]:
+        if among is None:
+            return set(self._keys("pictures"))
+        return set(filter(None, self._values("pictures", "key", among)))
+
+    def delete_pictures(self, place: str, keys: Collection[str] | None) -> None:
+        doomed = self._keys("pictures") if keys is None else keys
+        with self._connection() as database:
+            database.execute("BEGIN IMMEDIATE")
+            database.executemany("DELETE FROM pictures WHERE key = ?", zip(doomed))
+            database.execute("COMMIT")
+
+    def scrub(self) -> list[str]:
         with self._connection() as database:
             database.execute("VACUUM")
+        return []
+
+    def _try_lock(self, name: str, held: contextlib.ExitStack) -> bool:
+        """A file beside the model while it is held, so as not to disturb SQLite's own locks."""
+        path = Path(f"{self.path.resolve()}-{name}")
+        with contextlib.ExitStack() as opened:
+            try:
+                descriptor = os.open(path, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+                opened.callback(os.close, descriptor)
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                if not os.fstat(descriptor).st_nlink:  # Its last holder has just removed it.
+                    return False
+            except BlockingIOError:
+                return False
+            except OSError:  # Such a folder has no writers, or no locks; a commit will say which.
+                return True
+            held.push(opened.pop_all())
+        held.enter_context(_removing(path))
+        return True
+
+    def _values(self, table: str, column: str, keys: Sequence[str]) -> list[Any]:
+        if not self.path.exists():
+            return [None] * len(keys)
+        with self._connection() as database:
+            database.execute("BEGIN")
+            if self._head(database) is None:
+                return [None] * len(keys)
+            query = f"SELECT {column} FROM {table} WHERE key = ?"
+            return [(database.execute(query, (key,)).fetchone() or [None])[0] for key in keys]
+
+    def _keys(self, table: str) -> list[str]:
+        if self.head() is None:
+            return []
+        with self._connection() as database:
+            return [key for (key,) in database.execute(f"SELECT key FROM {table}")]
 
     def _head(self, database: sqlite3.Connection) -> bytes | None:
         application, tables = database.execute(
@@ -83,7 +152,7 @@ class SqliteStore(Store):
             application == APPLICATION_ID and database.execute("SELECT value FROM head").fetchone()
         )
         if not row or not isinstance(row[0], bytes):
-            raise UplandError(f"{self} is a database but not an Upland model; give another path")
+            raise UsageError(f"{self} is a database but not an Upland model; give another path")
         return row[0]
 
     @contextlib.contextmanager
@@ -97,7 +166,23 @@ class SqliteStore(Store):
                 database.execute("PRAGMA secure_delete = ON")
                 yield database
         except (sqlite3.DatabaseError, UnicodeDecodeError) as error:  # It quotes damaged text.
-            raise UplandError(
-                f"cannot use {self} as a model ({error}); check the path, the folder's rights and "
-                "free space, or restore a copy"
-            ) from error
+            raise self._explained(error) from error
+
+    def _explained(self, error: Exception) -> UplandError:
+        cause = f"cannot use {self} as a model ({error})"
+        match getattr(error, "sqlite_errorcode", 0) & 0xFF:
+            case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED:
+                return TransientError(f"{cause}; try again once the other program is done")
+            case sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_NOTADB | sqlite3.SQLITE_READONLY:
+                return UsageError(f"{cause}; check the path and the folder's rights")
+            case _:
+                return StoreError(f"{cause}; check the disk's free space, or restore a copy")
+
+
+@contextlib.contextmanager
+def _removing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    finally:
+        with contextlib.suppress(OSError):
+            path.unlink()

@@ -13,14 +13,16 @@ from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Protocol
 
-from upland.errors import Unreachable, UplandError
-from upland.model.chunks import SAMPLE_CHUNKS
-from upland.model.extracted import Extracted
-from upland.model.manifest import Manifest
-from upland.model.writer import Writer
+from upland.backbones.extracted import Extracted
+from upland.errors import TransientError, UplandError, UsageError
+from upland.images.chunks import SAMPLE_CHUNKS
+from upland.storage.version import Version
 from upland.streaming.queue import MAX_ENTRIES, SERVED_SECONDS, Queue
-from upland.streaming.steps import MAX_TRIES, describe, fail, run_step
+from upland.streaming.states import Batches
+from upland.streaming.steps import MAX_TRIES, Steps, describe
 from upland.streaming.wire import Header
+from upland.training.step import can_defer
+from upland.training.writer import Writer
 
 log = logging.getLogger(__name__)
 
@@ -42,13 +44,20 @@ class Extractors(Protocol):
     def extract(self, chunk: Header) -> "Future[Extracted | None]":
         """Gives None if the entry has left the queue."""
 
-    def settle(self, sample: Sequence[Header]) -> "Future[None]":
+    def extract_again(self, batch: str, chunk: int) -> "Future[Extracted | None]":
+        """A staged chunk, with the backbone that the model has now."""
+
+    def prepare(self, sample: Sequence[Header]) -> "Future[None]":
         """Gives the model its backbone."""
 
 
 class Consumer:
     def __init__(self, queue: Queue, writer: Writer, extractors: Extractors) -> None:
         self._queue, self._writer, self._extractors = queue, writer, extractors
+        self.batches = Batches(queue, writer.repository)
+        self._steps = Steps(
+            queue, self.batches, writer, lambda *chunk: extractors.extract_again(*chunk).result()
+        )
         self._stepper = ThreadPoolExecutor(1, "step")
         self._step: Future[list[Header]] | None = None
         self.images_staged = 0
@@ -74,15 +83,15 @@ class Consumer:
         self._tries: collections.Counter[str] = collections.Counter()
 
     def _turn(self) -> None:
-        manifest = self._writer.history.read().current
+        version = self._writer.repository.read().current
         while header := self._queue.header_after(self._cursor):
             self._cursor = header.entry
             self._waiting.append(header)
-        self._dispatch(manifest)
+        self._dispatch(version)
         # After dispatching, so that the backlog is what no extractor had room for.
         if time.monotonic() - self._beat > SERVED_SECONDS / 10:
             self._keep_house()
-        self._start_step(manifest)
+        self._start_step(version)
         futures = [*self._running, *filter(None, [self._step])]
         if not futures:
             time.sleep(POLL_SECONDS)
@@ -99,22 +108,20 @@ class Consumer:
         self._beat = time.monotonic()
         # After an outage, publishers get their full time again.
         if self._beat - self._since > ABANDONED_SECONDS and not len(self._queue):
-            for batch in self._queue.unended(ABANDONED_SECONDS):
-                log.warning("Batch %s was never finished, and is cleared away.", batch)
-                self._queue.discard(batch)
+            self.batches.abandon(ABANDONED_SECONDS)
 
-    def _dispatch(self, manifest: Manifest) -> None:
+    def _dispatch(self, version: Version) -> None:
         """Hand waiting chunks to extractors: one by one, or as the sample for a first backbone."""
         for header in [h for h in self._waiting if h.kind == "chunk"]:
-            if not header.problem and not (manifest.backbone and self._extractors.has_room()):
+            if not header.problem and not (version.backbone and self._extractors.has_room()):
                 continue
             self._waiting.remove(header)
-            if not self._is_doomed(header):
+            if not self.batches.turn_away(header):
                 self._running[self._extractors.extract(header)] = [header]
-        if manifest.backbone is None and not self._running and (sample := self._sample()):
+        if version.backbone is None and not self._running and (sample := self._sample()):
             self._waiting = [header for header in self._waiting if header not in sample]
-            if sample := [header for header in sample if not self._is_doomed(header)]:
-                self._running[self._extractors.settle(sample)] = sample
+            if sample := [header for header in sample if not self.batches.turn_away(header)]:
+                self._running[self._extractors.prepare(sample)] = sample
 
     def _sample(self) -> list[Header]:
         """The first chunks of a batch that has enough of them, has ended, or can send no more."""
@@ -127,15 +134,9 @@ class Consumer:
                 return own
         return max(chunks.values(), key=len) if len(self._waiting) >= MAX_ENTRIES and chunks else []
 
-    def _is_doomed(self, header: Header) -> bool:
-        """Set an entry aside if it is malformed, or if its batch has failed."""
-        if reason := header.problem or self._queue.failure(header.batch):
-            fail(header, self._queue, reason)
-        return bool(reason)
-
     def _collect(self, future: "Future[Extracted | None]", headers: Sequence[Header]) -> None:
         error, first = future.exception(), headers[0]
-        if isinstance(error, Unreachable):
+        if isinstance(error, TransientError):
             raise error
         if error is None and (extracted := future.result()) is not None:
             self._queue.stage(first, extracted)
@@ -144,14 +145,14 @@ class Consumer:
             return
         if error is not None:
             self._tries[first.entry] += 1
-            if isinstance(error, UplandError) or self._tries[first.entry] >= MAX_TRIES:
-                fail(first, self._queue, describe(error))
+            if isinstance(error, UsageError) or self._tries[first.entry] >= MAX_TRIES:
+                self.batches.fail(first, describe(error))
         self._put_back([header for header in headers if self._queue.holds(header.entry)])
 
     def _put_back(self, headers: Sequence[Header]) -> None:
         self._waiting = sorted([*self._waiting, *headers], key=lambda header: header.place)
 
-    def _start_step(self, manifest: Manifest) -> None:
+    def _start_step(self, version: Version) -> None:
         """Markers take their turns in order, each once all chunks before it are staged."""
         if self._step:
             return
@@ -165,20 +166,19 @@ class Consumer:
             )
             if any(header.batch == marker.batch for header in earlier):
                 break
-            if markers and not self._may_merge(manifest, [*markers, marker]):
+            if markers and not self._may_merge(version, [*markers, marker]):
                 break
             self._waiting.remove(marker)
-            if not self._is_doomed(marker):
+            if not self.batches.turn_away(marker):
                 markers.append(marker)
         if markers:
-            self._step = self._stepper.submit(run_step, markers, self._queue, self._writer)
+            self._step = self._stepper.submit(self._steps.run, markers)
 
-    def _may_merge(self, manifest: Manifest, markers: Sequence[Header]) -> bool:
+    def _may_merge(self, version: Version, markers: Sequence[Header]) -> bool:
         """Only if the result is the same."""
         return (
             all(marker.kind == "end" for marker in markers)
             and len({marker.batch for marker in markers}) == len(markers)
             and sum(marker.number for marker in markers) <= MAX_MERGED_CHUNKS
-            and manifest.settings.memory is None
-            and manifest.settings.new_learner().order_free
+            and can_defer(version)
         )

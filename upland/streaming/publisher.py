@@ -5,16 +5,17 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from upland.errors import Unreachable, UplandError
+from upland.errors import TransientError, UsageError
 from upland.images import Item
-from upland.model.chunks import chunked, new_batch_id
-from upland.model.commands import Command
-from upland.model.history import History
-from upland.model.manifest import Receipt
+from upland.images.chunks import chunked, new_batch_id
 from upland.progress import progress
+from upland.storage.format import Receipt
 from upland.storage.redis_store import RedisStore
+from upland.storage.repository import Repository
 from upland.streaming import wire
 from upland.streaming.queue import Queue
+from upland.streaming.states import Batches
+from upland.training.commands import Command
 
 log = logging.getLogger(__name__)
 
@@ -30,62 +31,55 @@ UNSERVED_WARNING_SECONDS = 20
 class Publisher:
     """Once `publish` returns, the batch is learned exactly once or reported as failed."""
 
-    def __init__(self, store: RedisStore) -> None:
-        self.queue, self._history = Queue(store), History(store)
-        self._history.read()
+    def __init__(self, repository: Repository) -> None:
+        store = repository.store
+        assert isinstance(store, RedisStore)
         store.refuse_eviction()
+        self.queue = Queue(store)
+        self.batches = Batches(self.queue, repository)
 
     def publish(self, items: Sequence[Item], warnings: Sequence[str] = ()) -> str:
         """Queue labelled images as one batch, waiting while the queue is full. Returns its id."""
-        batch, chunks = new_batch_id(), 0
+        batch = new_batch_id()
+        self._send(wire.end_entry(batch, self._send_chunks(batch, items), warnings))
+        return batch
+
+    def apply(self, command: Command, items: Sequence[Item] = ()) -> Receipt:
+        """Have the coordinator carry out a command in its turn, with the features of `items`."""
+        batch = new_batch_id()
+        self._send(wire.command_entry(batch, command, self._send_chunks(batch, items)))
+        receipt = self._outcome(batch)
+        if receipt.error is not None:
+            self.batches.discard(batch)  # Its sender has heard, and a command is cheap to resend.
+            raise UsageError(receipt.error)
+        return receipt
+
+    def wait(self, batch: str) -> Receipt:
+        """The receipt of a batch once it is learned. Raises its reason if it fails."""
+        if (receipt := self._outcome(batch)).error is not None:
+            raise UsageError(receipt.error)
+        return receipt
+
+    def retry(self, batch: str) -> None:
+        """Queue a failed batch again."""
+        self.batches.retry(batch, self._send)
+
+    def discard(self, batch: str) -> None:
+        """Give up a failed batch."""
+        self.batches.discard(batch)
+
+    def _outcome(self, batch: str) -> Receipt:
+        with progress("Learning"):
+            return self._until(lambda: self.batches.outcome(batch))
+
+    def _send_chunks(self, batch: str, items: Sequence[Item]) -> int:
+        chunks = 0
         with progress("Publishing", len(items)) as advance:
             for chunk in chunked(items):
                 self._send(wire.chunk_entry(batch, chunks, len(items), chunk))
                 chunks += 1
                 advance(len(chunk))
-        self._send(wire.end_entry(batch, chunks, warnings))
-        return batch
-
-    def correct(self, command: Command) -> Receipt:
-        """Have the coordinator carry out a correction, in its turn."""
-        self._send(wire.command_entry(batch := new_batch_id(), command))
-        try:
-            return self.wait(batch)
-        except UplandError:
-            if self.queue.failure(batch):  # Its sender has heard, and a command is cheap to resend.
-                self.queue.discard(batch)
-            raise
-
-    def outcome(self, batch: str) -> Receipt | None:
-        """A batch's receipt, which has an `error` if it failed; None while it is on its way."""
-        if receipt := self._history.receipt(batch):
-            return receipt
-        if (reason := self.queue.failure(batch)) is not None:
-            return Receipt(batch=batch, version=self._history.read().current.version, error=reason)
-        return None
-
-    def wait(self, batch: str) -> Receipt:
-        """The receipt of a batch once it is learned. Raises its reason if it fails."""
-        with progress("Learning"):
-            receipt = self._until(lambda: self.outcome(batch))
-        if receipt.error is not None:
-            raise UplandError(receipt.error)
-        return receipt
-
-    def retry(self, batch: str) -> None:
-        """Queue a failed batch again."""
-        self._require_failed(batch)
-        for fields in self.queue.take_back(batch):
-            self._send(fields)
-
-    def discard(self, batch: str) -> None:
-        """Give up a failed batch."""
-        self._require_failed(batch)
-        self.queue.discard(batch)
-
-    def _require_failed(self, batch: str) -> None:
-        if batch not in self.queue.failures():
-            raise UplandError(f"there is no failed batch {batch!r}; `upland status` lists them")
+        return chunks
 
     def _send(self, fields: Mapping[Any, Any]) -> None:
         """An entry whose reply was lost is sent again; the consumer takes it only once."""
@@ -106,7 +100,7 @@ class Publisher:
                 ):
                     log.warning("Nothing is serving %s; waiting for `upland up`.", self.queue.store)
                     has_warned = True
-            except Unreachable:
+            except TransientError:
                 if time.monotonic() - reached > OUTAGE_SECONDS:
                     raise
             shortest, longest = POLL_SECONDS

@@ -7,7 +7,7 @@ aside, or commits it. So there are no consumer groups, and recovery is reading f
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from upland.model.extracted import Extracted
+from upland.backbones.extracted import Extracted
 from upland.storage.redis_store import RedisStore
 from upland.streaming.wire import Fields, Header, read_header
 
@@ -15,7 +15,6 @@ MAX_ENTRIES = 32
 """The queue's bound. With chunks of about 8 MiB, that is 256 MiB."""
 
 SERVED_SECONDS = 15
-RETRYING = "a retry has begun; if that was cut short, retry again"
 
 ADD = """#!lua
 if redis.call('XLEN', KEYS[1]) >= tonumber(ARGV[1]) then return 0 end
@@ -24,7 +23,7 @@ return 1
 """
 
 PEEK = """#!lua flags=no-writes
-local wanted = {batch = 1, chunk = 1, total = 1, ['end'] = 1, command = 1}
+local wanted = {batch = 1, chunk = 1, total = 1, ['end'] = 1, command = 1, chunks = 1}
 local entry = redis.call('XRANGE', KEYS[1], '(' .. ARGV[1], '+', 'COUNT', 1)[1]
 if not entry then return false end
 local header = {entry[1]}
@@ -114,28 +113,37 @@ class Queue:
             return found[0], dict(zip(found[1][::2], found[1][1::2], strict=True))
         return None
 
-    def staged(self, batch: str, chunks: int) -> list[Extracted] | None:
-        """A batch's features, or None if some of its chunks never came."""
-        key, parts = self._key(f"staged:{batch}"), []
-        for number in range(chunks):
-            if (stored := self._call("HGET", key, number)) is None:
-                return None
-            parts.append(Extracted.from_bytes(stored))
-        return parts
+    def staged(self, batch: str, chunk: int) -> Extracted | None:
+        stored = self._call("HGET", self._key(f"staged:{batch}"), chunk)
+        return None if stored is None else Extracted.from_bytes(stored)
+
+    def staged_chunks(self, batch: str) -> list[int]:
+        return sorted(
+            map(int, filter(bytes.isdigit, self._call("HKEYS", self._key(f"staged:{batch}"))))
+        )
 
     def set_aside(self, header: Header, reason: str) -> None:
         """Move an entry out of the way and mark its batch as failed. The first reason stays."""
         self._move(SET_ASIDE, header, reason)
 
-    def failure(self, batch: str) -> str | None:
-        """Why a batch is set aside; None if it is not, or is being retried."""
-        reason: bytes | None = self._call("HGET", self._key("failed"), batch)
-        return reason.decode() if reason else None
+    def headers(self) -> Iterator[Header]:
+        entry = "0-0"
+        while header := self.header_after(entry):
+            yield header
+            entry = header.entry
 
-    def failures(self) -> dict[str, str]:
+    def outcome(self, batch: str) -> tuple[bool, str | None]:
+        """At one moment: whether a batch has a receipt, and its entry among the failed ones."""
+        with self.store.client() as client:
+            looks = client.pipeline().hexists(self._key("receipts"), batch)
+            has_receipt, reason = looks.hget(self._key("failed"), batch).execute()
+        return bool(has_receipt), None if reason is None else reason.decode()
+
+    def reasons(self) -> dict[str, str]:
+        """For each batch that is set aside."""
         with self.store.client() as client:
             reasons = client.hgetall(self._key("failed"))
-        return {batch.decode(): reason.decode() or RETRYING for batch, reason in reasons.items()}
+        return {batch.decode(): reason.decode() for batch, reason in reasons.items()}
 
     def take_back(self, batch: str) -> Iterator[Fields]:
         """Yield a failed batch's entries, deleting each once it has been used.

@@ -1,16 +1,21 @@
 """What the coordinator does when end markers or a command reach the front of the queue."""
 
+import contextlib
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
-from upland.errors import Unreachable, UplandError
+from upland.backbones.extracted import Extracted
+from upland.errors import StoreError, TransientError, UplandError, UsageError
 from upland.heap import release_freed_memory
-from upland.model.extracted import Batch
-from upland.model.writer import Writer
 from upland.streaming import wire
 from upland.streaming.queue import Queue
+from upland.streaming.states import Batches
 from upland.streaming.wire import Fields, Header
+from upland.training.batches import Batch
+from upland.training.commands import Prune
+from upland.training.writer import Writer
 
 log = logging.getLogger(__name__)
 
@@ -25,70 +30,98 @@ def describe(error: BaseException) -> str:
     )
 
 
-def run_step(markers: Sequence[Header], queue: Queue, writer: Writer) -> list[Header]:
-    """Learn the markers' batches as one step, or run a command. Returns those to try again."""
-    begun = []
-    for place, marker in enumerate(markers):
-        if found := queue.begin(marker):
-            begun.append((marker, *found))
-            if found[0] > 1:  # It may be what took the last coordinator down, so others keep clear.
-                return _run(begun, queue, writer) + list(markers[place + 1 :])
-    return _run(begun, queue, writer)
+@dataclass(frozen=True)
+class Steps:
+    queue: Queue
+    batches: Batches
+    writer: Writer
+    extract_again: Callable[[str, int], Extracted | None]
+    """Gives a batch's staged chunk the features of the model's present backbone."""
 
+    def run(self, markers: Sequence[Header]) -> list[Header]:
+        """Learn the markers' batches in one commit, or run a command. Gives those to try again."""
+        begun = []
+        for place, marker in enumerate(markers):
+            if found := self.queue.begin(marker):
+                begun.append((marker, *found))
+                if (
+                    found[0] > 1
+                ):  # It may be what took the last coordinator down; others keep clear.
+                    return self._run(begun) + list(markers[place + 1 :])
+        return self._run(begun)
 
-def _run(begun: Sequence[tuple[Header, int, Fields]], queue: Queue, writer: Writer) -> list[Header]:
-    try:
-        batches = {}
-        for marker, tries, fields in begun:
-            try:
-                if tries > MAX_TRIES:
-                    raise UplandError("the coordinator died each time it tried; see its log")
-                if marker.kind == "command":
-                    receipt = writer.correct(marker.batch, wire.read_command(fields))
-                    log.info(
-                        "Version %d: %s.", receipt.version, writer.history.read().current.change
-                    )
-                else:
-                    batches[marker] = _staged(marker, fields, queue)
-            except UplandError as error:
-                if isinstance(error, Unreachable):
-                    raise
-                fail(marker, queue, str(error))
-        if batches:
-            _learn(batches, queue, writer)
-    except Unreachable:
-        raise
-    except Exception as error:
-        log.exception("A step failed.")
-        marker, tries, _ = begun[0]
-        if len(begun) > 1 or tries < MAX_TRIES:
-            return [marker for marker, _, _ in begun]
-        fail(marker, queue, describe(error))
-    return []
+    def _run(self, begun: Sequence[tuple[Header, int, Fields]]) -> list[Header]:
+        try:
+            learning = {}
+            for marker, tries, fields in begun:
+                try:
+                    if tries > MAX_TRIES:
+                        raise UsageError("the coordinator died each time it tried; see its log")
+                    if marker.kind == "command":
+                        self._apply(marker, fields)
+                    else:
+                        learning[marker] = self._staged(marker, fields)
+                except UsageError as error:
+                    self.batches.fail(marker, str(error))
+            if learning:
+                self._learn(learning)
+        except TransientError:
+            raise
+        except Exception as error:
+            log.exception("A step failed.")
+            marker, tries, _ = begun[0]
+            if len(begun) > 1 or tries < MAX_TRIES:
+                return [marker for marker, _, _ in begun]
+            self.batches.fail(marker, describe(error))
+        return []
 
+    def _apply(self, marker: Header, fields: Fields) -> None:
+        if isinstance(command := wire.read_command(fields), Prune):
+            self.batches.clear_pictures()
+        receipt = self.writer.apply(command, self._staged(marker, fields))
+        log.info("Version %d: %s.", receipt.version, receipt.change)
+        self._tidy(marker)
 
-def fail(header: Header, queue: Queue, reason: str) -> None:
-    if queue.failure(header.batch) is None:
-        log.warning("Batch %s is set aside: %s", header.batch, reason)
-    queue.set_aside(header, reason)
-
-
-def _staged(marker: Header, fields: Fields, queue: Queue) -> Batch:
-    if (parts := queue.staged(marker.batch, marker.number)) is None:
-        raise UplandError(f"not all of the batch's {marker.number} chunks came; publish it again")
-    return Batch(marker.batch, parts, wire.read_warnings(fields))
-
-
-def _learn(batches: dict[Header, Batch], queue: Queue, writer: Writer) -> None:
-    began = time.monotonic()
-    for marker, receipt in zip(batches, writer.learn(list(batches.values())), strict=True):
-        if receipt.error:
-            fail(marker, queue, receipt.error)
-        else:
+    def _learn(self, learning: dict[Header, Batch]) -> None:
+        began = time.monotonic()
+        for marker, receipt in zip(learning, self.writer.learn([*learning.values()]), strict=True):
+            if receipt.error:
+                self.batches.fail(marker, receipt.error)
+                continue
             log.info(
                 "Version %d: batch %s, %d learned, %d duplicates, %d skipped, in a step of %.2f s.",
                 *(receipt.version, receipt.batch, receipt.learned, receipt.duplicates),
                 *(len(receipt.skipped), time.monotonic() - began),
             )
-    if sum(len(batch.parts) for batch in batches.values()) > LARGE_STEP_CHUNKS:
-        release_freed_memory()
+            self._tidy(marker)
+        if sum(len(batch.parts) for batch in learning.values()) > LARGE_STEP_CHUNKS:
+            release_freed_memory()
+
+    def _staged(self, marker: Header, fields: Fields) -> Batch:
+        backbone, parts = self.writer.repository.read().current.backbone, []
+        for chunk in range(marker.number):
+            part = self.queue.staged(marker.batch, chunk)
+            if part and backbone and part.backbone != backbone.digest:
+                part = self.extract_again(marker.batch, chunk)
+            if part is None:
+                raise UsageError(
+                    f"not all of the batch's {marker.number} chunks came; publish it again"
+                )
+            parts.append(part)
+        pictures = _WaitingPictures(self.batches, marker)
+        return Batch(marker.batch, parts, wire.read_warnings(fields), pictures)
+
+    def _tidy(self, marker: Header) -> None:
+        with contextlib.suppress(StoreError):  # The commit stands, and `prune` clears them too.
+            if marker.number:
+                self.batches.clear_pictures(marker.batch)
+
+
+@dataclass(frozen=True)
+class _WaitingPictures:
+    batches: Batches
+    marker: Header
+
+    def __iter__(self) -> Iterator[dict[str, bytes]]:
+        chunks = range(self.marker.number)
+        return (self.batches.pictures(self.marker.batch, chunk) for chunk in chunks)

@@ -7,12 +7,12 @@ from typing import Literal
 
 from pydantic import TypeAdapter
 
-from upland.errors import UplandError
+from upland.errors import UplandError, UsageError
 from upland.images import class_name
-from upland.model.chunks import Chunk, Encoded
-from upland.model.commands import COMMAND, Command
-from upland.model.settings import explain
+from upland.images.chunks import Chunk, Encoded
+from upland.settings import explain
 from upland.storage.redis_keys import NAME
+from upland.training.commands import COMMAND, Command
 
 Fields = Mapping[bytes, bytes]
 Kind = Literal["chunk", "end", "command"]
@@ -23,7 +23,7 @@ MAX_NUMBER_DIGITS = 9
 WARNINGS = TypeAdapter(list[str])
 
 
-class Malformed(UplandError):
+class Malformed(UsageError):
     """An entry does not follow the wire format. No retry will help."""
 
 
@@ -35,7 +35,7 @@ class Header:
     batch: str
     kind: Kind = "chunk"
     number: int = 0
-    """A chunk's number, or an end marker's count of chunks."""
+    """A chunk's number, or the count of chunks before an end marker or a command."""
     total: int = 0
     """The images in the whole batch, if the publisher says."""
     problem: str = ""
@@ -58,8 +58,8 @@ def end_entry(batch: str, chunks: int, warnings: Sequence[str]) -> dict[str, byt
     return {"batch": batch, "end": chunks, "warnings": json.dumps(list(warnings))}
 
 
-def command_entry(batch: str, command: Command) -> dict[str, bytes | str | int]:
-    return {"batch": batch, "command": command.model_dump_json()}
+def command_entry(batch: str, command: Command, chunks: int = 0) -> dict[str, bytes | str | int]:
+    return {"batch": batch, "command": command.model_dump_json(), "chunks": chunks}
 
 
 def read_header(entry: str, fields: Fields) -> Header:
@@ -72,9 +72,10 @@ def read_header(entry: str, fields: Fields) -> Header:
     if len(kinds) != 1:
         return Header(entry, batch, problem="the entry needs one of `chunk`, `end` and `command`")
     (kind,) = kinds
-    numbers = b"0" if kind == "command" else fields[kind.encode()], fields.get(b"total", b"0")
+    count = "chunks" if kind == "command" else kind
+    numbers = fields.get(count.encode(), b"0"), fields.get(b"total", b"0")
     if not all(number.isdigit() and len(number) <= MAX_NUMBER_DIGITS for number in numbers):
-        return Header(entry, batch, problem=f"`{kind}` and `total` have to be whole numbers")
+        return Header(entry, batch, problem=f"`{count}` and `total` have to be whole numbers")
     return Header(entry, batch, kind, int(numbers[0]), int(numbers[1]))
 
 

@@ -1,0 +1,32 @@
+"""The reduced copy that a model keeps of each image: upright, and nothing but pixels."""
+
+import io
+import math
+
+from PIL import Image
+
+SIZE = 224
+"""The backbone input that copies are made for. They hold twice its pixels in each direction."""
+
+MAX_PIXELS = 2 * SIZE * 600
+LOSSLESS_SAMPLES = 50_000
+"""An image of at most so many bytes is kept exactly."""
+FINE_PIXELS = 2 * SIZE**2
+"""The backbone sees each pixel of so small an image, and with it each of JPEG's artefacts."""
+
+
+def reduced_copy(image: Image.Image) -> bytes:
+    """A PNG or JPEG of about 50 kB for a photo, from the result of `decoder.upright`."""
+    if (scale := math.sqrt(MAX_PIXELS / (image.width * image.height))) < 1:
+        size = max(1, round(image.width * scale)), max(1, round(image.height * scale))
+        image = image.resize(size, Image.Resampling.HAMMING, reducing_gap=2)
+    # A new image, since Pillow would carry comments and profiles over from the old one's `info`.
+    bare, file = Image.frombytes(image.mode, image.size, image.tobytes()), io.BytesIO()
+    pixels, is_too_long = bare.width * bare.height, max(bare.size) > 65_500  # JPEG's limit
+    if pixels * len(bare.getbands()) <= LOSSLESS_SAMPLES or is_too_long:
+        bare.save(file, "PNG", compress_level=1)
+    elif pixels <= FINE_PIXELS:
+        bare.save(file, "JPEG", quality=95, subsampling=0)
+    else:
+        bare.save(file, "JPEG", quality=85)
+    return file.getvalue()

@@ -1,0 +1,1 @@
+"""Answering from a version. Nothing here imports the training code."""

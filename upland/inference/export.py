@@ -1,0 +1,50 @@
+"""A version as one ONNX network: pixels in, probabilities out."""
+
+import json
+import logging
+import warnings
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from upland.backbones.network import preprocess
+from upland.files import replacing
+from upland.inference.predictor import Snapshot
+
+
+class Whole(nn.Module):
+    def __init__(self, snapshot: Snapshot) -> None:
+        super().__init__()
+        self.spec = snapshot.backbone.spec
+        self.network, self.scorer = snapshot.backbone.network(), snapshot.scorer
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        features = self.network(preprocess(images, self.spec))
+        probabilities, unknown = self.scorer(features.half().float())  # As features are stored.
+        return probabilities, unknown
+
+
+def export(snapshot: Snapshot, path: Path) -> None:
+    """Input `images` is uint8 [n, height, width, 3]. The metadata holds `classes`, as JSON."""
+    example = torch.zeros(2, 67, 71, 3, dtype=torch.uint8)
+    free = dict.fromkeys(range(3), torch.export.Dim.DYNAMIC)
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            Whole(snapshot).eval(),
+            (example,),
+            input_names=["images"],
+            output_names=["probabilities", "unknown"],
+            dynamic_shapes=(free,),
+            dynamo=True,
+            verbose=False,
+        )
+    assert program is not None
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # Stack traces, with this machine's paths.
+    program.model.metadata_props.update(
+        classes=json.dumps(snapshot.classes), version=str(snapshot.version)
+    )
+    with replacing(path) as draft:
+        program.save(draft, external_data=False)

@@ -1,0 +1,95 @@
+"""The records of a stored model. docs/format.md describes them for other programs.
+
+Any change here that an older release would misread, even one more value for a setting, raises
+`FORMAT`. tests/storage/test_stored.py holds the records to that.
+"""
+
+from datetime import datetime
+
+from pydantic import Field
+
+from upland.backbones.spec import BackboneSpec
+from upland.records import Record, Skipped
+from upland.settings import Settings
+from upland.storage.blobs import Pages
+
+FORMAT = 2
+
+
+class Undoable(Record):
+    """What `undo` would do at a version."""
+
+    change: str
+    """The change that it would take back."""
+    version: int
+    """The version that it would return to."""
+
+
+class Entry(Record):
+    """One kept version."""
+
+    version: int
+    change: str
+    time: datetime | None
+    """None for a version from format 1."""
+    tags: tuple[str, ...] = ()
+    manifest: str
+    undo: Undoable | None = None
+
+
+class Head(Record):
+    format: int = FORMAT
+    versions: tuple[Entry, ...] = Field(min_length=1)
+    """Oldest first. The last is current."""
+    pictures: str | None = None
+    """Where the kept images are; None if the model keeps none."""
+    forgotten: Pages = ()
+    """The digests of forgotten images that earlier versions may still hold."""
+
+
+class ClassRecord(Record):
+    name: str
+    images: int
+    kept: int
+    """The class's exemplars are its first so many images."""
+    digests: Pages
+    sources: Pages
+    features: Pages
+
+
+class Manifest(Record):
+    """What a version holds."""
+
+    settings: Settings
+    backbone: BackboneSpec | None = None
+    """None until the first batch has been seen."""
+    tuning: str | None = None
+    classes: Pages = ()
+    """JSON lists of class records. A class's place is its column in the learner's scores."""
+    learner: dict[str, Pages] = {}
+    refittable: bool = False
+    """Whether the learner's state follows from the exemplars alone."""
+    derived: tuple[str, ...] = ()
+    """The learner's tensors that can be made again. Only the current version has to hold them."""
+
+
+class Receipt(Record):
+    """What became of a batch or a correction."""
+
+    batch: str
+    version: int
+    """The first version that includes it; after an error, the version that stayed."""
+    change: str = ""
+    """What was done, in words."""
+    learned: int = 0
+    duplicates: int = 0
+    forgotten: int = 0
+    undone: int | None = None
+    """After `undo`, the version to restore in order to have the change back."""
+    tags: tuple[str, ...] = ()
+    """After `prune`, the tags of the versions that lost forgotten images."""
+    skipped: tuple[Skipped, ...] = ()
+    warnings: tuple[str, ...] = ()
+    exact: bool = True
+    """False if a correction could only be approximated; `warnings` then says how."""
+    error: str | None = None

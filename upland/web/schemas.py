@@ -1,0 +1,93 @@
+"""The bodies of requests and responses."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from upland.inference.prediction import Prediction
+from upland.records import Record, Skipped
+from upland.storage.format import Receipt
+from upland.storage.listing import Example
+from upland.storage.status import KeptVersion, Status
+
+
+class Predicted(Record):
+    version: int
+    predictions: list[Prediction]
+    skipped: list[Skipped]
+    warnings: list[str]
+
+
+class Queued(Record):
+    batch: str
+    state: Literal["queued"] = "queued"
+
+
+class Finished(Receipt):
+    """What became of a batch."""
+
+    state: Literal["learned", "failed"]
+
+    @classmethod
+    def of(cls, receipt: Receipt) -> "Finished":
+        return cls(**dict(receipt), state="failed" if receipt.error is not None else "learned")
+
+
+class Overview(Status):
+    waiting: int = Field(description="Batches and corrections that are on their way.")
+
+
+class Classes(Record):
+    version: int
+    classes: dict[str, int] = Field(description="How many images each has learned.")
+
+
+class Health(Record):
+    version: int
+    ready: bool = Field(description="Whether there are classes, and the backbone is loaded.")
+
+
+class ClassToForget(Record):
+    label: str
+
+
+class NewName(Record):
+    old: str
+    new: str
+
+
+class Versions(Record):
+    versions: list[KeptVersion]
+
+
+class Listed(Record):
+    images: list[Example]
+
+
+class Expectation(Record):
+    expect: int | None = Field(None, description="Refuse unless this is the current version.")
+
+
+class VersionToRestore(Record):
+    version: int | str = Field(description="A number or a tag.")
+
+
+class TagChange(Record):
+    name: str
+    version: int | str | None = Field(None, description="By default the current one.")
+    action: Literal["add", "move", "remove"] = "add"
+
+
+class Refusal(Record):
+    detail: str
+
+
+def upload_body(**fields: str) -> dict[str, Any]:
+    """OpenAPI for a body that is streamed, which FastAPI therefore cannot describe."""
+    file = {"type": "string", "format": "binary"}
+    form = {"files": {"type": "array", "items": file}} | {k: {"type": v} for k, v in fields.items()}
+    content = {
+        "multipart/form-data": {"schema": {"type": "object", "properties": form}},
+        "application/octet-stream": {"schema": file},
+    }
+    return {"requestBody": {"required": True, "content": content}}
