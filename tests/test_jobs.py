@@ -1,5 +1,6 @@
 """The experiment scripts, on inputs small enough for a test."""
 
+import itertools
 import json
 import runpy
 import sys
@@ -76,7 +77,12 @@ def test_table_1_has_its_rows_and_whole_networks_learn(job):
         15,
     )
     assert len(runs) == 5
-    assert min(run["steps"][0]["evaluation"]["accuracy"] for run in runs.values()) > 0.3
+    for name, run in runs.items():
+        known = itertools.accumulate(len(step["classes"]) for step in run["steps"])
+        for classes, step in zip(known, run["steps"], strict=True):
+            assert step["evaluation"]["accuracy"] > 1.3 / classes, (
+                f"{name} is no better than chance"
+            )
     assert runs["Algorithm 1, whole CNNs"]["steps"][0]["evaluation"]["accuracy"] >= 0.7
 
 

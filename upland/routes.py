@@ -12,7 +12,7 @@ from upland.storage.format import Receipt
 from upland.storage.repository import Repository
 from upland.storage.status import QueueStatus
 from upland.training import embedded
-from upland.training.commands import Command
+from upland.training.commands import Command, Prune
 
 if TYPE_CHECKING:
     from upland.streaming.publisher import Publisher
@@ -53,9 +53,11 @@ class Queued(Embedded):
         return self.publisher.wait(self.publisher.publish(listing.items, listing.warnings))
 
     def apply(self, command: Command, items: Sequence[Item] = ()) -> Receipt:
-        if not self._is_served():
-            return super().apply(command, items)
-        return self.publisher.apply(command, items)
+        if self._is_served():
+            return self.publisher.apply(command, items)
+        if isinstance(command, Prune):
+            self.publisher.batches.clear_pictures()
+        return super().apply(command, items)
 
     def queue_status(self) -> QueueStatus:
         return self.publisher.batches.status()

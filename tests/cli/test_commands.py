@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import sqlite3
 import subprocess
 import sys
 
@@ -111,3 +112,37 @@ def test_help_status_and_publish_start_without_torch(redis_url, tiny, photos):
         imported = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
         assert "upland.cli" in imported
         assert not imported & {"torch", "ray", "fastapi"}
+
+
+def test_history_is_listed_tagged_restored_and_used(upland, folder, tmp_path):
+    assert json.loads(upland("tag", "good", "--json")[1])["version"] == 1
+    assert "history still holds" in upland("forget", "red")[2]
+    assert (
+        json.loads(upland("predict", folder / "red/0.png", "--version", "good", "--json")[1])[
+            "label"
+        ]
+        == "red"
+    )
+    assert json.loads(upland("evaluate", folder, "--version", 1, "--json")[1])["images"] == 8
+    assert upland("undo", "--expect", 1)[0] == 2
+    assert "took back `forgot red`; `upland restore 2`" in upland("undo", "--expect", 2)[1]
+    assert json.loads(upland("restore", 2, "--json")[1])["version"] == 4
+    assert "erased forgotten images from good" in upland("prune")[1]
+    good, last = json.loads(upland("history", "--json")[1])["versions"]
+    assert (good["tags"], last["change"], last["time"][-1]) == (["good"], "restored version 2", "Z")
+    lines = [json.loads(line) for line in upland("list", "blue", "--json")[1].splitlines()]
+    assert [(line.keys(), line["label"]) for line in lines] == [
+        ({"id", "label", "source"}, "blue")
+    ] * 4
+    upland("list", "--into", tmp_path / "out")
+    assert {file.stem for file in tmp_path.glob("out/blue/*")} == {line["id"] for line in lines}
+    assert upland("rebuild", "--memory", 2)[0] == upland("rebuild", "--memory", "all")[0] == 0
+    assert json.loads(upland("status", "--json")[1])["exemplars"] == 4
+
+
+def test_trouble_that_is_not_the_users_mistake_gets_one_line_and_status_1(upland, folder, tmp_path):
+    with sqlite3.connect(tmp_path / "m.upland") as database:
+        database.execute("DELETE FROM blobs")
+    for model in (tmp_path / "m.upland", f"unix://{tmp_path}/gone.sock"):
+        status, out, err = upland("status", "--model", model)
+        assert (status, out, err.count("\n")) == (1, "", 1)

@@ -1,9 +1,12 @@
 import json
+import shutil
 import statistics
 
 import numpy as np
 import pytest
 
+from upland import Classifier
+from upland.evaluation import bench as benchmark
 from upland.evaluation.bench import with_usual_memory
 from upland.settings import Settings
 
@@ -64,10 +67,16 @@ def test_a_folder_is_extracted_and_its_bad_files_are_named(bench, photos, tiny_b
 
 @pytest.mark.parametrize(
     ("learner", "asked", "given"),
-    [("hiland", None, 2000), ("ias", None, 2000), ("hiland", 50, 50), ("analytic", None, None)],
+    [
+        ("hiland", None, 2000),
+        ("ias", None, 2000),
+        ("hiland", 50, 50),
+        ("hiland", "all", None),
+        ("analytic", None, None),
+    ],
 )
 def test_learners_that_replay_get_2000_exemplars_unless_told_otherwise(learner, asked, given):
-    assert with_usual_memory(Settings(learner=learner, memory=asked)).memory == given
+    assert with_usual_memory(Settings.of(learner=learner, memory=asked)).memory == given
 
 
 def test_the_command_applies_the_usual_memory(upland, npz):
@@ -117,3 +126,22 @@ def test_other_mistakes_are_refused_in_one_line(upland, npz, photos, tmp_path):
     assert_refused(upland("bench", data, "--learner", "oracle"), "oracle")
     assert_refused(upland("bench", data, "--report", tmp_path / "no/report.html"), "cannot write")
     assert_refused(upland("bench", data, "--report", data), "is an input")
+
+
+@pytest.mark.parametrize(
+    "chosen", [{"options": {"width": 64}}, {"learner": "hiland", "memory": 12}]
+)
+def test_it_measures_what_learn_does(photos, tiny_backbone, tmp_path, chosen):
+    shades = [f"#{n:x}{n:x}8" for n in range(4, 10)]
+    train, test = (photos(f"set/{part}", **dict.fromkeys(shades, 9)) for part in ("train", "test"))
+    shutil.copy(train / shades[0] / "0.png", train / shades[0] / "again.png")
+    chosen = chosen | {"backbone": tiny_backbone, "size": 32}
+    (run,) = benchmark.bench(train.parent, Settings(**chosen), step=2).runs
+    model = Classifier(tmp_path / "m", **chosen)
+    for step in run.steps:
+        model.learn([train / name for name in sorted(step.classes)])
+        found = model.evaluate(test)
+        assert found.classes == step.evaluation.classes
+        assert found.calibration_error == pytest.approx(
+            step.evaluation.calibration_error, abs=0.005
+        )

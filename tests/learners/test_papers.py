@@ -7,6 +7,8 @@ import pytest
 import torch
 from torch.nn.functional import one_hot
 
+from upland.examples import Edit, Examples, as_digests
+from upland.learners.calibrated import Calibrated
 from upland.learners.exemplars import Rows
 from upland.learners.papers import rows
 from upland.learners.papers.descent import Descent, one_thread
@@ -19,6 +21,7 @@ from upland.learners.papers.network import forward, hidden_sizes, initial, seede
 from upland.learners.papers.search import Trial
 from upland.learners.papers.thresholds import decide, local_probabilities
 from upland.learners.protocol import Context
+from upland.learners.update import update
 
 QUICK = {
     "hiland": lambda **o: Hiland(iterations=60, **o),
@@ -170,10 +173,9 @@ def test_a_learner_that_forgot_every_class_is_as_new(make):
 @pytest.mark.parametrize("name", ["hiland", "ias", "hiland-ias"])
 def test_a_diverging_step_is_refused_and_changes_nothing(name):
     learner = QUICK[name](learning_rate=1e30)
-    before = learner.state()
     with pytest.raises(ValueError, match="diverged"):
-        teach(learner, blobs([9, 9]), [2])
-    assert same_state(learner.state(), before)
+        learner.partial_fit(torch.cat(blobs([9, 9])), [0] * 9 + [1] * 9)
+    assert same_state(learner.state(), learner.blank().state())
 
 
 def as_in_workers(train, candidates, data):
@@ -206,3 +208,31 @@ def test_a_hopeless_candidate_drops_out_unless_told_not_to():
     assert train_candidate(Trial(network, 0, IasOptions(), bar=0), data) is None
     assert train_candidate(Trial(network, 0, IasOptions(), bar=-1), data)
     assert train_candidate(Trial(network, 0, IasOptions(drop_after=None), bar=0), data)
+
+
+@pytest.mark.parametrize("name", ["hiland", "ias", "hiland-ias"])
+def test_no_correction_moves_a_trained_row_into_the_held_out_part(name):
+    learner, trained = QUICK[name](), set()
+    rows = [part.numpy() for part in blobs([20, 20, 20])]
+    classes = {
+        n: Examples(as_digests(r.tobytes()[:16] for r in rows[n]), [""] * 20, rows[n])
+        for n in range(3)
+    }
+    edits = [
+        lambda _: Edit(added=classes),
+        lambda _: Edit(removed={0: np.arange(2)}),
+        lambda now: Edit(removed={1: np.arange(9)}, added={2: now[1].select(np.arange(9))}),
+        lambda _: Edit(merged=(0, 1)),
+    ]
+    now, state = {}, {}
+    for edit in edits:
+        now, state, _ = update(learner, now, state, edit(now))
+        every = {
+            column: torch.from_numpy(members.features)
+            for column, members in enumerate(now.values())
+        }
+        positions = Calibrated(learner.blank(), state).method.held_out(every)[0].tolist()
+        listed = [row.numpy().tobytes() for row in torch.cat(list(every.values()))]
+        held = {listed[position] for position in positions}
+        assert len(held) >= 5 and not held & trained
+        trained |= set(listed) - held

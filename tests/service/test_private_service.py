@@ -32,6 +32,7 @@ def test_the_service_and_the_embedded_path_agree(service, tiny, photos, tmp_path
             service.upland("publish", folder, "--model", service.url, "--wait", "--json")
         )
         assert (receipt["version"], receipt["learned"]) == (version, embedded.learn(folder).learned)
+    assert len(list(service.folder.path.glob("images/*/" + "?" * 32))) == 284
     probes = [picture(colour, 0) for colour in COLOURS]
     for ours, theirs in zip(
         Classifier(service.url).predict(probes), embedded.predict(probes), strict=True

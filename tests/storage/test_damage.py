@@ -6,11 +6,14 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.storage.test_stored import STORED, answers, teach
 from upland import Classifier, UplandError
+from upland.errors import TransientError
+from upland.storage import open_store
 
 KILLED_IN_THE_COMMIT = """
 import itertools, os, sys
@@ -48,3 +51,42 @@ def test_a_damaged_file_answers_as_before_or_gets_a_clear_error(tmp_path_factory
     with contextlib.suppress(UplandError):
         found = answers(Classifier.open(damaged))[1]
         np.testing.assert_allclose(found, np.loadtxt(original.with_suffix(".txt")), atol=1e-3)
+
+
+ON_A_FULL_DISK = """
+import resource, sys, upland
+model = upland.Classifier.open("model")
+resource.setrlimit(resource.RLIMIT_FSIZE, (150_000, 150_000))
+for attempt in (lambda: model.export("shop.onnx"), lambda: model.copy("copy")):
+    try:
+        attempt()
+    except upland.StoreError as error:
+        print(error)
+"""
+
+
+def test_on_a_full_disk_export_keeps_the_last_file_and_copy_leaves_none(tmp_path, tiny, photos):
+    (place := tmp_path / "place").mkdir()
+    Classifier(place / "model", **tiny).learn(photos("a", red=3, blue=3))
+    (place / "shop.onnx").write_text("yesterday's")
+    said = subprocess.check_output([sys.executable, "-c", ON_A_FULL_DISK], cwd=place, text=True)
+    assert said.count("free space") == 2
+    assert sorted(file.name for file in place.iterdir()) == ["model", "shop.onnx"]
+    assert (place / "shop.onnx").read_text() == "yesterday's"
+
+
+def test_a_copy_that_a_full_redis_refuses_leaves_nothing(tmp_path, tiny, photos, redis_url):
+    (model := Classifier(tmp_path / "m", **tiny)).learn(photos("a", red=400, blue=400))
+    target = open_store(redis_url)
+    with target.client() as client:
+        client.config_set("maxmemory", client.info("memory")["used_memory"] + 200_000)
+        try:
+            with pytest.raises(TransientError, match="maxmemory"):
+                model.copy(redis_url, image_store=tmp_path / "pictures")
+        finally:
+            client.config_set("maxmemory", 0)
+    assert (target.head(), target.keys("blobs"), list(tmp_path.glob("pictures/*"))) == (
+        None,
+        [],
+        [],
+    )

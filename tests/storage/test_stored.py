@@ -1,5 +1,6 @@
 """Models as released formats stored them. `python -m tests.storage.test_stored` adds new ones."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from upland import Classifier
 from upland.backbones.extracted import Extracted
 from upland.backbones.spec import BackboneSpec
 from upland.learners import LEARNERS
-from upland.storage.format import FORMAT
+from upland.storage.format import FORMAT, ClassRecord, Head, Manifest, Receipt
 from upland.training.batches import Batch
 from upland.training.writer import Writer, set_backbone
 
@@ -27,6 +28,23 @@ SPEC = BackboneSpec(
 )
 NAMES = ["café", "007", "owl", "elk"]
 PROBES = (4 * np.eye(8)[:4]).astype(np.float16)
+SCHEMA = STORED / f"format-{FORMAT}.json"
+
+
+def schema():
+    """Every stored field, with its type and the values that it allows."""
+
+    def essentials(node):
+        if isinstance(node, dict):
+            skipped = ("description", "title", "default")
+            return {k: essentials(v) for k, v in sorted(node.items()) if k not in skipped}
+        return [*map(essentials, node)] if isinstance(node, list) else node
+
+    records = [Head, Manifest, ClassRecord, Receipt]
+    found = {record.__name__: record.model_json_schema(mode="serialization") for record in records}
+    return essentials(
+        found | {name: kind.Options.model_json_schema() for name, kind in LEARNERS.items()}
+    )
 
 
 def teach(model, columns, count=12):
@@ -65,9 +83,16 @@ def test_every_learner_has_one_in_this_format():
     }
 
 
+def test_the_records_are_those_of_this_format():
+    """An older release takes a field or a value that it does not know for damage."""
+    assert schema() == json.loads(SCHEMA.read_text()), "raise FORMAT, and add a migration"
+
+
 if __name__ == "__main__":
     from upland.learners.analytic import sums
 
+    if not SCHEMA.exists():
+        SCHEMA.write_text(json.dumps(schema()) + "\n")
     sums.WAITING_ROWS = 4  # So that the first step reaches the Gram matrix.
     for name, kind in LEARNERS.items():
         if not (path := STORED / f"format-{FORMAT}-{name}.sqlite").exists():

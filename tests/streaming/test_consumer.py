@@ -201,3 +201,45 @@ def test_redis_cli_can_publish_and_malformed_entries_hold_up_nothing(
     assert model.publisher.wait("shoes").learned == 2
     assert len(model.status().queue.failed) == 5
     assert model.status().queue.entries == 0
+
+
+def test_a_failed_batch_can_be_retried_after_a_rebuild(redis_url, tiny, serve, tmp_path):
+    model = Classifier(redis_url, image_store=tmp_path, **tiny)
+    serve(redis_url)
+    model.learn([picture("red", 0)], "red")
+    batch = model.publish([picture("blue", 0), picture("blue", 1)], "Red")
+    eventually(lambda: model.status().queue.failed)
+    model.rename("red", "crimson")
+    model.prune()
+    model.rebuild(size=48)
+    model.publisher.retry(batch)
+    assert model.publisher.wait(batch).learned == 2
+    assert model.predict(picture("blue", 9))[0].label == "Red"
+    assert all(example.file for example in model.list(into=tmp_path / "out"))
+
+
+def test_without_pictures_a_rebuild_names_the_batch_that_it_would_lose(
+    model, redis_url, serve, photos
+):
+    serve(redis_url)
+    model.learn(photos("a", red=2))
+    batch = model.publish([picture("blue", 0)], "Red")
+    eventually(lambda: model.status().queue.failed)
+    with pytest.raises(UplandError, match=f"batch {batch} has images with neither"):
+        model.rebuild(size=48)
+    model.publisher.discard(batch)
+    assert model.rebuild(size=48).version == 2
+
+
+def test_a_batch_that_never_ended_shows_in_status_and_holds_up_no_rebuild(
+    model, redis_url, serve, photos
+):
+    serve(redis_url)
+    model.learn(photos("a", red=2))
+    chunk = next(chunks.chunked(from_memory([picture("blue", 0)], "blue")))
+    model.publisher.queue.add(wire.chunk_entry("orphan", 0, 1, chunk))
+    eventually(lambda: "staged:orphan" in keys_of(model))
+    assert model.status().queue.batches == {"orphan": "arriving"}
+    with pytest.raises(UplandError, match="orphan is arriving"):
+        model.publisher.retry("orphan")
+    assert model.rebuild(size=48).version == 2

@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -11,6 +12,9 @@ from upland.backbones import preparation
 from upland.backbones.weights import describe
 from upland.learners import LEARNERS, novelty
 from upland.learners.analytic import sums
+from upland.settings import Settings
+from upland.storage import is_redis
+from upland.training import rebuild
 
 PROBES = [picture(colour, "probe") for colour in ("red", "blue", "green", "purple", "teal")]
 
@@ -36,6 +40,11 @@ def probabilities(model):
     return [{c.label: c.probability for c in p.top} for p in model.predict(PROBES, top=9)]
 
 
+def weights(model):
+    version = model.repository.read().current
+    return dict(zip(version.classes, version.learner["method/weights"].T.tolist(), strict=True))
+
+
 @pytest.fixture
 def assert_as_if_learned_afresh(tmp_path, tiny, folder):
     def check(model):
@@ -43,6 +52,8 @@ def assert_as_if_learned_afresh(tmp_path, tiny, folder):
         fresh.learn(folder)
         assert model.status().classes == fresh.status().classes
         assert probabilities(model) == [pytest.approx(p, abs=0.02) for p in probabilities(fresh)]
+        # Probabilities near 0 or 1 would hide a learner that has not let go of an image.
+        assert weights(model) == {k: pytest.approx(w, abs=1e-3) for k, w in weights(fresh).items()}
 
     return check
 
@@ -187,3 +198,93 @@ def test_an_exported_network_answers_as_the_model_does(
         for ours, row, is_unknown in zip(model.predict(images), exported, unknown, strict=True):
             assert (ours.label, ours.unknown) == (names[row.argmax()], is_unknown)
             assert ours.probability == pytest.approx(row.max(), abs=0.01)
+
+
+def test_history_counts_the_images_that_really_moved(model, folder):
+    receipt = model.relabel([folder / "blue", folder / "red/0.png"], "blue")
+    assert (receipt.learned, model.history()[-1].change) == (1, "relabelled 1 image as blue")
+
+
+@pytest.mark.parametrize("how", ["gone", "emptied", "thinned", "archive"])
+def test_a_folder_is_forgotten_whatever_became_of_its_files(location, tiny, photos, how):
+    model, folder = Classifier(location, **tiny), photos("a", red=3, blue=2)
+    model.learn(photos("a-b", blue=1))
+    if how == "archive":
+        model.learn(archive := Path(shutil.make_archive(folder, "zip", folder)))
+        archive.unlink()
+    else:
+        model.learn(folder)
+        for file in sorted(folder.glob("*/*"))[: 2 if how == "thinned" else None]:
+            file.unlink()
+    if how == "gone":
+        shutil.rmtree(folder)
+    assert model.forget(images=archive if how == "archive" else folder).change == "forgot 5 images"
+    assert model.status().classes == {"blue": 1}
+
+
+def test_an_id_stands_for_its_image(model):
+    first, second = model.list("red")[:2]
+    model.relabel(first.id, "blue")
+    model.forget(images=[second.id])
+    assert model.status().classes == {"blue": 6, "green": 5, "red": 3}
+    assert first.source in [example.source for example in model.list("blue")]
+
+
+@pytest.mark.parametrize("selection", ["random", "herding"])
+def test_new_images_of_a_known_class_enter_a_full_memory(tmp_path, tiny, photos, selection):
+    model = Classifier(tmp_path / "m", memory=8, selection=selection, **tiny)
+
+    def exemplars_from(name):
+        red = model.repository.read().current.classes["red"]
+        return sum(f"/{name}/" in source for source in red.sources[: red.kept])
+
+    model.learn(photos("first", red=30, blue=30))
+    model.learn(photos("second", red=30))
+    assert (exemplars_from("first"), exemplars_from("second")) == (2, 2)
+    model.learn(photos("third", red=1))
+    assert exemplars_from("third") == 1
+
+
+def test_relabelling_under_a_bounded_memory_is_one_version(location, tiny, folder, serve):
+    model = Classifier(location, memory=3, **tiny)
+    if is_redis(location):
+        serve(location)
+    model.learn(folder)
+    receipt = model.relabel(folder / "red", "crimson")
+    assert (receipt.version, receipt.learned, model.status().classes["crimson"]) == (2, 5, 5)
+    assert model.predict(PROBES[0])[0].label == "crimson"
+    with pytest.raises(UplandError, match="dropped the features"):
+        model.relabel([example.id for example in model.list("blue")], "navy")
+
+
+def test_rebuilding_keeps_what_is_not_mentioned_and_can_lift_a_bound(tmp_path, tiny, folder):
+    model = Classifier(tmp_path / "m", memory=3, **tiny)
+    model.learn(folder)
+    model.rebuild(options={"penalty": 0.5})
+    model.rebuild(learner="analytic", backbone=tiny["backbone"], memory=None)
+    found = model.status()
+    assert (found.settings.options, found.settings.size) == ({"width": 256, "penalty": 0.5}, 32)
+    assert (found.settings.memory, found.exemplars) == (None, 15)
+    assert all(example.file for example in model.list(into=tmp_path / "out"))
+
+
+def test_another_preset_brings_its_own_defaults_but_keeps_the_users_options():
+    fast = Settings(preset="fast", options={"penalty": 2}).pinned()
+    assert fast.with_changes(Settings(preset="best")).pinned().options == {
+        "width": 8192,
+        "penalty": 2,
+    }
+
+
+def test_images_that_arrive_during_a_rebuild_are_in_its_result(
+    model, location, photos, monkeypatch
+):
+    prepare = rebuild.prepare_on
+
+    def late(*given):
+        Classifier.open(location).learn(photos("late", teal=2))
+        return prepare(*given)
+
+    monkeypatch.setattr(rebuild, "prepare_on", late)
+    assert model.rebuild(size=48).learned == 17
+    assert model.predict(PROBES[4])[0].label == "teal"

@@ -15,9 +15,9 @@ TOKEN = "the-token"
 
 
 @contextlib.contextmanager
-def running(model, *, loopback=True):
+def running(model, *, loopback=True, served=None):
     """Gives a client that has the token. Whatever `loopback` says, it listens on 127.0.0.1."""
-    server = create_server(model, Access(TOKEN, loopback))
+    server = create_server(model, Access(TOKEN, loopback), served)
     with listen("127.0.0.1", 0) as listener:
         url, headers = url_of(listener), {"Authorization": f"Bearer {TOKEN}"}
         thread = threading.Thread(target=server.run, args=[[listener]])

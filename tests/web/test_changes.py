@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from tests.making import eventually
 from tests.web.running import class_folders, classes, form, png, teach
 from upland.classifier import Classifier
+from upland.images.decoder import decode
 from upland.storage.redis_store import RedisStore
 from upland.storage.repository import Repository
 from upland.streaming import queue
@@ -124,3 +125,42 @@ def test_a_redis_that_is_gone_is_a_503_without_its_password(
     for answer in (client.get("/health"), client.post("/predict", content=png("red"))):
         assert answer.status_code == 503
         assert "gone.sock" in answer.text and "hunter2" not in answer.text
+
+
+def test_history_is_listed_tagged_and_restored(client):
+    teach(client, class_folders(red=2))
+    assert client.post("/tag", json={"name": "good"}).json()["version"] == 1
+    teach(client, class_folders(blue=2))
+    assert "not 1" in client.post("/undo", json={"expect": 1}).json()["detail"]
+    assert client.post("/restore", json={"version": "good"}).json()["version"] == 3
+    assert classes(client) == {"red": 2}
+    assert [kept["tags"] for kept in client.get("/history").json()["versions"]] == [
+        [],
+        ["good"],
+        [],
+        [],
+    ]
+
+
+def test_uploads_are_kept_and_only_the_token_shows_them(taught):
+    first = taught.get("/images", params={"label": "red"}).json()["images"][0]
+    picture = taught.get(where := f"/images/{first['id']}")
+    assert (first["source"], picture.headers["content-type"]) == ("red/0.png", "image/png")
+    assert decode(picture.content, 32).tolist() == decode(png("red", 0), 32).tolist()
+    for path in ("/images", where):
+        assert taught.get(path, headers={"Authorization": ""}).status_code == 401
+    taught.post("/forget", json={"label": "red"})
+    assert taught.get(where).status_code == 404
+
+
+def test_a_server_on_a_tag_answers_from_it_and_follows_it(start, taught, tmp_path):
+    taught.post("/tag", json={"name": "live"})
+    pinned = start(str(tmp_path / "model.upland"), served="live")
+    taught.post("/forget", json={"label": "red"})
+    answer = pinned.post("/predict", content=png("red", "new")).json()
+    assert (answer["version"], answer["predictions"][0]["label"]) == (1, "red")
+    taught.post("/tag", json={"name": "live", "action": "move"})
+    assert (
+        pinned.post("/predict", content=png("red")).json()["version"],
+        len(classes(pinned)),
+    ) == (2, 2)

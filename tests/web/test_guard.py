@@ -27,11 +27,11 @@ def test_changes_need_the_token_and_off_loopback_so_does_all_but_the_page(
     assert len(found) >= 12
     del client.headers["Authorization"]
     for method, path, about in [*found, ("get", "/openapi.json", {})]:
-        is_change = method != "get" and path != "/predict"
-        assert ("security" in about) == is_change
+        is_guarded = path.startswith("/images") or (method != "get" and path != "/predict")
+        assert ("security" in about) == is_guarded
         for sent in ({}, {"Authorization": f"Bearer {TOKEN}x"}, {"Authorization": b"Bearer \xff"}):
             status = client.request(method, path, headers=sent).status_code
-            assert (status == 401) == (is_change or not loopback), (method, path)
+            assert (status == 401) == (is_guarded or not loopback), (method, path)
     assert client.get("/").status_code == client.get("/static/page.js").status_code == 200
     assert client.get("/static/%2e%2e/app.py").status_code == 404
 

@@ -31,7 +31,7 @@ class Bench(Record):
 
 def with_usual_memory(settings: Settings) -> Settings:
     """Learners that replay get the literature's number of exemplars, unless told otherwise."""
-    if settings.memory is None and settings.new_learner().replays:
+    if "memory" not in settings.model_fields_set and settings.new_learner().replays:
         return settings.model_copy(update={"memory": protocol.REPLAY_EXEMPLARS})
     return settings
 
@@ -45,7 +45,7 @@ def bench(
     order_file: Path | None = None,
 ) -> Bench:
     """`path` is an .npz of features, or holds train/ and test/. Order k is drawn with seed + k."""
-    settings = with_usual_memory(settings.pinned())
+    settings = with_usual_memory(settings).pinned()
     listed = _read_order(order_file) if order_file else None
 
     def groups(classes: Sequence[str], number: int) -> list[list[str]]:

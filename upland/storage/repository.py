@@ -172,9 +172,12 @@ class Repository:
         if target.head() is not None:
             raise taken
         try:
-            # In a turn, or a busy model could outrun the copy for ever.
-            with self.store.turn(), target.turn():
-                self.reading(copy)
+            with target.turn():
+                try:
+                    copy(self.read())
+                except Missing:  # A busy model could outrun the copy for ever, so it has to wait.
+                    with self.store.turn():
+                        self.reading(copy)
         except Conflict:
             raise taken from None
 

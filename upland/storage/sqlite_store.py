@@ -110,7 +110,8 @@ class SqliteStore(Store):
 
     def _try_lock(self, name: str, held: contextlib.ExitStack) -> bool:
         """A file beside the model while it is held, so as not to disturb SQLite's own locks."""
-        path = Path(f"{self.path.resolve()}-{name}")
+        model = self.path.resolve()
+        path = model.parent / f".{model.name}.{name}.upland-lock"
         with contextlib.ExitStack() as opened:
             try:
                 descriptor = os.open(path, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o666)

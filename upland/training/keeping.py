@@ -25,6 +25,8 @@ def keep_images(repository: Repository, image_store: str | None = None) -> Recei
             place = store.new_place(image_store)
         if place is None:
             raise UsageError(f"{store} cannot hold pictures; give --image-store FOLDER")
+        if image_store:
+            store.open_place(place)
         held: set[bytes] = set()
         with contextlib.suppress(StoreError) if place != old else contextlib.nullcontext():
             held = set(map(bytes.fromhex, store.picture_keys(old) if old else ()))
@@ -37,7 +39,6 @@ def keep_images(repository: Repository, image_store: str | None = None) -> Recei
             change=f"keeps its pictures in {place}; {counted(len(items), 'picture')} added",
             skipped=tuple(lost),
         )
-        store.open_place(place)
         repository.commit(base, base.with_head(pictures=place), [receipt], _all(moving, items))
         if old and place != old and held:
             store.delete_pictures(old, None)
