@@ -45,6 +45,4 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     for name, case in CASES.items():
         written, library = compare(*case)
-        print(
-            f"{name:22}{written:7.0f} µs against {library:5.0f}: {library / written:.1f} times as fast"
-        )
+        print(f"{name:22}{written:7.0f} µs against {library:5.0f}: {library / written:.1f}x")

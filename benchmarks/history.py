@@ -46,13 +46,12 @@ def main() -> None:
         )
         whole = path.stat().st_size
         print(f"undo: {seconds(model.undo):.2f} s")
-        print(
-            f"restoring the oldest: {seconds(partial(model.restore, model.history()[1].version)):.2f} s"
-        )
+        oldest = next(kept.version for kept in model.history() if kept.version)
+        print(f"restoring the oldest: {seconds(partial(model.restore, oldest)):.2f} s")
         model.prune()
         pruned = path.stat().st_size
         print(
-            f"{whole / 1e6:.0f} MB, pruned {pruned / 1e6:.0f} MB: {whole / pruned:.2f} (target: 1.5)"
+            f"{whole / 1e6:.0f} MB, pruned {pruned / 1e6:.0f}: {whole / pruned:.2f} (target: 1.5)"
         )
 
 

@@ -32,9 +32,7 @@ def main() -> None:
             set_backbone(model.repository, *prepared)
             times[images].append(seconds(partial(model.learn, train)))
         bare, keeping = map(statistics.median, times.values())
-        print(
-            f"learning: {bare:.1f} s, with pictures {keeping:.1f} s: {keeping / bare:.3f} (target: 1.1)"
-        )
+        print(f"{bare:.1f} s, with pictures {keeping:.1f} s: {keeping / bare:.3f} (target: 1.1)")
         files = [Path(example.file or "") for example in model.list(into=folder / "kept")]
         print(f"a picture: {statistics.fmean(file.stat().st_size for file in files) / 1e3:.1f} kB")
         if args.test:

@@ -56,13 +56,12 @@ def test_a_single_step_forgets_nothing():
 
 def test_the_accuracy_matrix_follows_each_group_from_its_arrival():
     steps = [step.evaluation for step in RUN.steps]
-    _, *rows = matrix(["1", "2", "3"], steps).iter("tr")
-    assert [[cell.text for cell in row.iter("td")] for row in rows] == [
-        ["87.5%", "75.0%", "50.0%"],
-        [None, "75.0%", "100.0%"],
-        [None, None, "50.0%"],
+    assert [[cell and cell.accuracy for cell in row.cells.values()] for row in matrix(steps)] == [
+        [0.875, 0.75, 0.5],
+        [None, 0.75, 1],
+        [None, None, 0.5],
     ]
-    assert drops(steps) == {"a": (1, 0.25), "b": (1, 0.75)}
+    assert drops(steps) == [("a", 1, 0.25), ("b", 1, 0.75)]
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ before. A small step skips both: its rows wait beside G until there are enough o
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -112,15 +112,16 @@ class Analytic(Learner):
     def load(self, state: State) -> None:
         self._state = state
         self._system: System | None = None
+        self._expand: Callable[[Tensor], Tensor] | None = None
 
     @property
     def _sums(self) -> Sums:
         projection = self._state["projection"]
-        expand = Scorer(projection, torch.empty(0)).to(self._device).expand
-        return Sums.load(self._state, expand, *projection.shape)
+        self._expand = self._expand or Scorer(projection, torch.empty(0)).to(self._device).expand
+        return Sums.load(self._state, self._expand, *projection.shape)
 
     def _take_up(self, sums: Sums) -> None:
-        self.load({"projection": self._state["projection"], **sums.state()})
+        self._state, self._system = {"projection": self._state["projection"], **sums.state()}, None
 
     def _revise(
         self, added: ByClass, removed: ByClass, dropped: Mapping[int, int | None], memory: Memory
