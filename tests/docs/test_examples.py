@@ -127,6 +127,12 @@ def test_evaluation(follow, tmp_path, tiny):
     assert {report.name for report in tmp_path.glob("*.html")} == {"report.html", "bench.html"}
 
 
+def test_history(follow, tmp_path, tiny):
+    Classifier(tmp_path / "shop.upland", **tiny).learn(tmp_path / "photos")
+    assert "erased forgotten images from monday" in follow("history")
+    assert len(list(tmp_path.glob("pictures/bowl/*"))) == 6
+
+
 def test_http(follow, tmp_path, tiny):
     (model := Classifier(tmp_path / "shop.upland", **tiny)).learn(tmp_path / "photos")
     follow("http", UPLAND_TOKEN="a-token")

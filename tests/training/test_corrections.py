@@ -205,8 +205,8 @@ def test_history_counts_the_images_that_really_moved(model, folder):
     assert (receipt.learned, model.history()[-1].change) == (1, "relabelled 1 image as blue")
 
 
-@pytest.mark.parametrize("how", ["gone", "emptied", "thinned", "archive"])
-def test_a_folder_is_forgotten_whatever_became_of_its_files(location, tiny, photos, how):
+@pytest.mark.parametrize("how", ["gone", "emptied", "archive"])
+def test_a_folder_that_is_gone_or_emptied_is_forgotten_by_its_path(location, tiny, photos, how):
     model, folder = Classifier(location, **tiny), photos("a", red=3, blue=2)
     model.learn(photos("a-b", blue=1))
     if how == "archive":
@@ -214,12 +214,17 @@ def test_a_folder_is_forgotten_whatever_became_of_its_files(location, tiny, phot
         archive.unlink()
     else:
         model.learn(folder)
-        for file in sorted(folder.glob("*/*"))[: 2 if how == "thinned" else None]:
+        for file in folder.glob("*/*"):
             file.unlink()
     if how == "gone":
         shutil.rmtree(folder)
     assert model.forget(images=archive if how == "archive" else folder).change == "forgot 5 images"
     assert model.status().classes == {"blue": 1}
+
+
+def test_a_folder_that_is_used_again_stands_only_for_what_it_holds_now(model, folder):
+    (folder / "red/0.png").unlink()
+    assert model.forget(images=folder / "red").forgotten == 4
 
 
 def test_an_id_stands_for_its_image(model):

@@ -93,7 +93,7 @@ def status(model: Model, as_json: Json = False) -> None:
     if as_json:
         return say_json(found.model_dump(mode="json"))
     say(f"{found.model}: version {found.version}")
-    say(f"Learner {found.settings.learner}; backbone {found.backbone or 'not yet settled'}")
+    say(f"Learner {found.settings.learner}; backbone {found.backbone or 'not yet chosen'}")
     images = sum(found.classes.values())
     say(f"{len(found.classes)} classes, {images} images, {found.exemplars} exemplars")
     for name, images in sorted(found.classes.items()):

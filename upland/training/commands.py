@@ -14,8 +14,6 @@ class ImageRef(Record):
 
     source: str
     digest: str | None = Field(default=None, pattern=ID_PATTERN)
-    optional: bool = False
-    """Whether it may match nothing."""
 
 
 class Forget(Record):

@@ -61,8 +61,8 @@ def plan_relabelling(
     rows, seen = locate(version, command.images)
     start, staying = with_sources(version, seen), rows.pop(label, None)
     if not rows and start is version:
-        first = next((image for image in command.images if not image.optional), command.images[0])
-        raise UsageError(f"{first.source} is already labelled {label!r}; give another label")
+        first = command.images[0].source
+        raise UsageError(f"{first} is already labelled {label!r}; give another label")
     if not rows:
         return Plan(start)
     placed = set(() if staying is None else as_bytes(start.classes[label].digests))
@@ -113,7 +113,7 @@ def locate(
         found = places.get(image.digest or "") or places.get(_as_path(image.source), [])
         for name, row in found:
             rows[name].add(row)
-        if not found and not (image.optional and (rows or image is not images[-1])):
+        if not found:
             raise UsageError(f"the model has not learned {image.source}{within}; check the path")
     return {name: np.array(sorted(own), np.intp) for name, own in rows.items()}, seen
 

@@ -16,7 +16,6 @@ from upland.errors import TransientError
 from upland.images import Listing
 from upland.images.chunks import CHUNK_BYTES, CHUNK_IMAGES
 from upland.storage.format import Receipt
-from upland.storage.status import QueueStatus, Status
 from upland.training.commands import Command
 from upland.web.schemas import Finished, Overview, Queued
 
@@ -75,29 +74,14 @@ class InRedis:
         return await asyncio.wrap_future(self._correcting.submit(self._model.apply, command))
 
     def state(self, batch: str) -> Queued | Finished | None:
-        if not self._exists():
-            return None
         batches = self._model.publisher.batches
         if batches.state(batch) is None:
             return None
         return Finished.of(receipt) if (receipt := batches.outcome(batch)) else Queued(batch=batch)
 
     def overview(self) -> Overview:
-        if self._exists():
-            status = self._model.status()
-            return Overview(
-                **dict(status), waiting=len(status.queue.batches if status.queue else ())
-            )
-        repository, empty = (
-            self._model.repository,
-            QueueStatus(served=False, entries=0, batches={}, failed={}),
-        )
-        return Overview(
-            **dict(Status.of(str(repository.store), repository.read(), empty)), waiting=0
-        )
-
-    def _exists(self) -> bool:
-        return self._model.repository.read().stored is not None
+        status = self._model.status()
+        return Overview(**dict(status), waiting=len(status.queue.batches if status.queue else ()))
 
     def _publish(self, listing: Listing, size: int) -> str:
         from upland.streaming.queue import MAX_ENTRIES

@@ -35,8 +35,8 @@ export function undo() {
   return track("Undoing", () => change("POST", "undo", { expect }), (receipt) => receipt.change);
 }
 
-export const retry = (batch) => settle("POST", `batches/${encodeURIComponent(batch)}/retry`);
-export const discard = (batch) => settle("DELETE", `batches/${encodeURIComponent(batch)}`);
+export const retry = (batch) => handleFailed("POST", `batches/${encodeURIComponent(batch)}/retry`);
+export const discard = (batch) => handleFailed("DELETE", `batches/${encodeURIComponent(batch)}`);
 
-const settle = (method, path) =>
+const handleFailed = (method, path) =>
   change(method, path).then(refresh, (error) => tell("trouble", error.message));
