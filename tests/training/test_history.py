@@ -62,6 +62,14 @@ def test_an_earlier_version_answers_as_it_did(model, photos, location):
         model.predict(PROBES, version="shiped")
 
 
+def test_a_class_that_comes_back_takes_its_old_column(model):
+    before = answers(model)
+    model.forget("red")
+    assert answers(model, version=3) == before
+    model.undo()
+    assert (model.classes, answers(model)) == (["red", "blue", "green"], before)
+
+
 def test_a_tag_keeps_its_version_and_its_pictures_until_it_is_removed(model, monkeypatch):
     monkeypatch.setattr(history, "KEPT_VERSIONS", 2)
     store, place = model.repository.store, model.status().pictures

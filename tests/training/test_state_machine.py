@@ -8,6 +8,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
+    initialize,
     invariant,
     precondition,
     rule,
@@ -69,6 +70,12 @@ class Changes(RuleBasedStateMachine):
     def command(self, command, fails, *results, images=()):
         sent = batch([(n, "a") for n in images]) if images else Batch(uuid.uuid4().hex)
         self.change(lambda writer: writer.apply(command, sent), fails, *results)
+
+    @initialize(images=st.sampled_from([0, 12, 40, 56]))
+    def begin(self, images):
+        """Sizes on either side of those at which the learner starts to keep its large sums."""
+        if images:
+            self.learn([[(image, "abcd"[image % 4]) for image in range(images)]], False)
 
     @rule(batches=st.lists(EXAMPLES, min_size=1, max_size=3), fails=FAILS)
     def learn(self, batches, fails):
@@ -190,5 +197,5 @@ def test_no_sequence_of_changes_corrupts_a_model(location, chosen, tmp_path, mon
     chosen = chosen | ({"image_store": tmp_path} if is_redis(location) else {})
     run_state_machine_as_test(
         lambda: Changes(location + uuid.uuid4().hex, chosen),
-        settings=settings(max_examples=8 if "memory" in chosen else 20, stateful_step_count=25),
+        settings=settings(max_examples=8 if "memory" in chosen else 40, stateful_step_count=25),
     )
