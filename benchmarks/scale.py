@@ -88,7 +88,7 @@ def many(model: Classifier, batches: int) -> None:
             time.sleep(0.05)
     learned = sum(model.publisher.wait(batch.result()).learned for batch in sending)
     print(
-        f"{learned} of {4 * batches} images learned in {model.status().version} steps and "
+        f"{learned} of {4 * batches} images learned in "
         f"{time.perf_counter() - began:.0f} s; the queue held at most {longest} entries"
     )
 
