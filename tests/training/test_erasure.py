@@ -75,3 +75,18 @@ def test_a_tagged_version_keeps_what_was_undone_or_learned_again(location, keepi
     model.restore("both")
     assert len(model.repository.store.picture_keys(model.status().pictures)) == 4
     assert model.status().classes == {"red": 2, "blue": 2}
+
+
+@pytest.mark.parametrize("detour", ["undone and redone", "learned again and undone"])
+def test_an_image_is_still_erased_after_a_detour(tmp_path, tiny, photos, detour):
+    model, folder = Classifier(tmp_path / "m", **tiny), photos("a", red=2, blue=2)
+    model.learn(folder)
+    model.tag("both")
+    model.forget("blue")
+    if detour == "undone and redone":
+        model.restore(model.undo().undone)
+    else:
+        model.learn(folder)
+        model.undo()
+    assert model.prune().tags == ("both",)
+    assert len(model.repository.store.picture_keys(model.status().pictures)) == 2

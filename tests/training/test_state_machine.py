@@ -39,7 +39,7 @@ class Changes(RuleBasedStateMachine):
         super().__init__()
         self.location, self.model = location, Classifier(location, **chosen)
         self.versions, self.parents, self.number = {0: frozenset()}, {}, 0
-        self.tagged, self.forgotten = None, set()
+        self.tagged, self.forgotten, self.forgotten_by = None, set(), {}
 
     @property
     def examples(self):
@@ -63,7 +63,8 @@ class Changes(RuleBasedStateMachine):
         for examples in () if fails else results:
             self.parents[self.number + 1], self.number = self.number, self.number + 1
             self.versions[self.number] = frozenset(examples)
-            self.forgotten -= {image for image, _ in examples}
+            self.forgotten = self.forgotten - {image for image, _ in examples}
+            self.forgotten_by[self.number] = frozenset(self.forgotten)
         for old in set(sorted(self.versions)[:-KEPT]) - {self.tagged}:
             del self.versions[old]
 
@@ -120,6 +121,7 @@ class Changes(RuleBasedStateMachine):
             with pytest.raises(UsageError, match="nothing to undo"):
                 self.model.undo()
             return
+        self.forgotten |= set() if fails else self.forgotten_by.get(parent, set())
         self.command(Undo(expect=self.number), fails, self.versions[parent])
         if not fails:
             self.parents[self.number] = self.parents.get(parent)
@@ -128,6 +130,7 @@ class Changes(RuleBasedStateMachine):
     @rule(data=st.data(), fails=FAILS)
     def restore(self, data, fails):
         number = data.draw(st.sampled_from(sorted(self.versions)[:-1]))
+        self.forgotten |= set() if fails else self.forgotten_by.get(number, set())
         self.command(Restore(version=number), fails, self.versions[number])
 
     @rule()
@@ -143,7 +146,7 @@ class Changes(RuleBasedStateMachine):
             for number, examples in self.versions.items()
             if number in (self.tagged, self.number)
         }
-        self.parents, self.forgotten = {}, set()
+        self.parents, self.forgotten, self.forgotten_by = {}, set(), {}
         self.command(Prune(), False)
 
     @rule()

@@ -35,6 +35,8 @@ class Entry(Record):
     tags: tuple[str, ...] = ()
     manifest: str
     undo: Undoable | None = None
+    forgotten: Pages = ()
+    """The digests of images that had been forgotten by then, and that other versions may hold."""
 
 
 class Head(Record):
@@ -43,8 +45,6 @@ class Head(Record):
     """Oldest first. The last is current."""
     pictures: str | None = None
     """Where the kept images are; None if the model keeps none."""
-    forgotten: Pages = ()
-    """The digests of forgotten images that earlier versions may still hold."""
 
 
 class ClassRecord(Record):

@@ -65,7 +65,11 @@ class History:
 
     @cached_property
     def forgotten(self) -> frozenset[bytes]:
-        pages = self.head.forgotten
+        """What `prune` has yet to erase."""
+        return self.forgotten_by(self.entries[-1])
+
+    def forgotten_by(self, entry: Entry) -> frozenset[bytes]:
+        pages = entry.forgotten
         return frozenset(as_bytes(self.blobs.get_arrays([pages])[0]) if pages else ())
 
     def appended(self, version: Version, change: str) -> "History":
@@ -76,6 +80,7 @@ class History:
             time=_now(),
             manifest=_put(version.save(self.blobs, self.current), self.blobs),
             undo=Undoable(change=change, version=self.number),
+            forgotten=self.entries[-1].forgotten,
         )
         return self.with_head(versions=(*self.entries, entry))
 
@@ -95,9 +100,8 @@ class History:
         back = {digest for digest, _, _ in self.current.find(as_digests(digests))}
         if (left := set(digests) - back) == self.forgotten:
             return self
-        return self.with_head(
-            forgotten=self.blobs.put_array(as_digests(sorted(left))) if left else ()
-        )
+        pages = self.blobs.put_array(as_digests(sorted(left))) if left else ()
+        return self.amended(self.entries[-1], forgotten=pages)
 
     def with_head(self, **facts: Any) -> "History":
         return replace(self, head=self.head.model_copy(update=facts))
@@ -116,7 +120,7 @@ class History:
 
     def needed_blobs(self, entries: Sequence[Entry] | None = None) -> set[str]:
         entries = self.entries if entries is None else entries
-        values: list[Pages] = [self.head.forgotten, tuple(entry.manifest for entry in entries)]
+        values: list[Pages] = [(entry.manifest, *entry.forgotten) for entry in entries]
         for manifest in self._manifests(entries):
             values += [manifest.classes, *manifest.learner.values()]
             values += [(manifest.tuning,)] if manifest.tuning else []

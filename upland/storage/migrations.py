@@ -43,7 +43,10 @@ def from_format_1(stored: bytes, blobs: Blobs) -> History:
         entries.append(
             Entry(version=old.version, change=old.change, time=None, manifest=name, undo=undo)
         )
-    history = History(stored, Head(versions=tuple(entries)), blobs)
     # In format 1, an undone version was dropped. So what only earlier ones hold was forgotten.
-    left_behind = history.records() - history.records(entries[-1:])
-    return history.with_forgotten(history.images(left_behind))
+    history = History(stored, Head(versions=(entries[0],)), blobs)
+    for entry in entries[1:]:
+        history = history.with_head(versions=(*history.entries, entry))
+        left_behind = history.records() - history.records([entry])
+        history = history.with_forgotten(history.images(left_behind))
+    return history

@@ -75,14 +75,14 @@ def prune(history: History) -> tuple[History, Facts]:
             forget = Forget(images=tuple(ImageRef(source="", digest=d) for d in sorted(digests)))
             held = step(made_whole(version, history.current), Correction(forget, Batch(""))).version
             tags += entry.tags
-        after = after.amended(entry, held, undo=None).trimmed()
+        after = after.amended(entry, held, undo=None, forgotten=()).trimmed()
     change = "dropped the earlier versions" + " but the tagged ones" * (len(kept) > 1)
     change += f", and erased forgotten images from {', '.join(tags)}" * bool(tags)
-    return after.with_forgotten(()), {"change": change, "tags": tags}
+    return after, {"change": change, "tags": tags}
 
 
 def _returned_to(history: History, entry: Entry, change: str) -> History:
-    """Images that have since been seen elsewhere keep their newer sources."""
+    """Images keep their newer sources, and one that is left out stays forgotten if it was."""
     now, version = history.current, made_whole(history.version(entry), history.current)
     unchanged = {
         each.record.sources for each in version.classes.values() if isinstance(each, StoredClass)
@@ -94,4 +94,5 @@ def _returned_to(history: History, entry: Entry, change: str) -> History:
         for digest, source in zip(as_bytes(members.digests), members.sources, strict=True)
     }
     seen = ((name, row, newer[digest]) for digest, name, row in version.find(as_digests(newer)))
-    return history.appended(with_sources(version, seen), change)
+    after = history.appended(with_sources(version, seen), change)
+    return after.with_forgotten(history.forgotten | history.forgotten_by(entry))
