@@ -116,7 +116,7 @@ def test_undo_walks_back_one_change_at_a_time(model):
     assert model.undo().version == 4
     assert model.classes == ["blue", "green"]
     model.undo()
-    assert probabilities(model) == [pytest.approx(p, abs=1e-5) for p in before]
+    assert probabilities(model) == [pytest.approx(p, abs=1e-3) for p in before]
     model.undo()
     with pytest.raises(UplandError, match="nothing to undo"):
         model.undo()

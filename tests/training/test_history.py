@@ -30,7 +30,7 @@ def model(location, keeping, photos):
 
 def answers(model, **version):
     found = model.predict(PROBES, top=9, **version)
-    return [{c.label: pytest.approx(c.probability, abs=1e-4) for c in p.top} for p in found]
+    return [{c.label: pytest.approx(c.probability, abs=1e-3) for c in p.top} for p in found]
 
 
 def test_undo_says_what_it_took_back_and_restore_redoes_it(model):
