@@ -55,6 +55,19 @@ def test_the_guard_steps_back_when_features_change(spec, monkeypatch, caplog):
     assert "cosine of -1" in caplog.text
 
 
+def test_weighted_layers_are_guarded_by_what_sets_alike_images_apart(spec, monkeypatch, caplog):
+    def mixed_up(network, _):
+        return lambda images: network(images).roll(1, 0)
+
+    monkeypatch.setattr(hardware, "float_precision", lambda: "float32")
+    monkeypatch.setattr("upland.backbones.encoder.compile_int8", mixed_up)
+    alike, encoder = IMAGES[::4], Encoder(spec.model_copy(update={"pooling": "layers"}))
+    exact = encoder.extract(alike, "float32")
+    assert torch.cosine_similarity(exact, exact.roll(1, 0)).min() > 0.98
+    assert torch.equal(encoder.extract(alike, "compiled"), exact)
+    assert "Using float32" in caplog.text
+
+
 def test_running_out_of_memory_halves_the_batch(spec, monkeypatch):
     expected, build = Encoder(spec).extract(IMAGES, "float32"), Encoder._build
 

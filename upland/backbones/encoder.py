@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 GUARD_IMAGES = 4
 GUARD_COSINE = 0.98
 """Mean cosine to the float32 features below which a cheaper precision is given up."""
+GUARD_CENTRED_COSINE = 0.95
+"""The same for what sets the images apart, which is all that weighted layers keep."""
 
 BATCH_PIXELS = {"cpu": 4 * 224**2, "cuda": 256 * 224**2}
 """Input pixels in one forward pass: what fits a CPU's caches, and what fills a GPU."""
@@ -59,7 +61,8 @@ class Encoder:
     def extract(self, images: Sequence[Pixels], precision: Precision) -> Tensor:
         """Float32 features [images, width], on the CPU."""
         with self._turn:
-            forward = self._guarded(precision, images[:GUARD_IMAGES])
+            probe = images[:: max(1, len(images) // GUARD_IMAGES)][:GUARD_IMAGES]
+            forward = self._guarded(precision, probe)
             features = self._in_batches(forward, images)
             if precision != "float32" and not features.isfinite().all():  # float16 can overflow.
                 features = self._in_batches(self._guarded("float32", ()), images)
@@ -96,8 +99,11 @@ class Encoder:
         exact = self._in_batches(self._build(network, "float32"), probe)
         try:
             forward = self._build(network, precision)
-            cosine = float(torch.cosine_similarity(self._in_batches(forward, probe), exact).mean())
-            trouble = "" if cosine >= GUARD_COSINE else f"features have a cosine of {cosine:.3f}"
+            cheap = self._in_batches(forward, probe)
+            trouble = _difference(cheap, exact, GUARD_COSINE)
+            if precision == "compiled" and self.spec.pooling == "layers" and not trouble:
+                centre = exact.mean(0)
+                trouble = _difference(cheap - centre, exact - centre, GUARD_CENTRED_COSINE)
         except Exception as error:  # Some networks use an operation that a precision lacks.
             trouble = f"fails with {type(error).__name__}"
         if trouble:
@@ -115,3 +121,8 @@ class Encoder:
         dtype = getattr(torch, precision)
         network.to(self._device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
         return lambda images: network(images.to(dtype, memory_format=torch.channels_last))
+
+
+def _difference(cheap: Tensor, exact: Tensor, least_cosine: float) -> str:
+    cosine = float(torch.cosine_similarity(cheap, exact).mean())
+    return "" if cosine >= least_cosine else f"features have a cosine of {cosine:.3f}"
