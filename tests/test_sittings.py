@@ -6,13 +6,15 @@ from hypothesis import strategies as st
 from upland.sittings import by_size, sittings
 
 
-def photographed(sizes, seed, classes=5):
+def photographed(sizes, seed, classes=5, apart=1, noise=0.3):
     """Features, classes and true sittings, where each class has sittings of these sizes."""
     random = np.random.default_rng(seed)
     truth = np.repeat(np.arange(classes * len(sizes)), sizes * classes)
     columns = truth // len(sizes)
     centres, scenes = (random.normal(size=(n.max() + 1, 300)) for n in (columns, truth))
-    features = centres[columns] + scenes[truth] + 0.3 * random.normal(size=(len(truth), 300))
+    features = (
+        apart * centres[columns] + scenes[truth] + noise * random.normal(size=(len(truth), 300))
+    )
     order = random.permutation(len(truth))
     return (torch.tensor(each[order]) for each in (features, columns, truth))
 
@@ -24,6 +26,12 @@ def test_sittings_are_found_and_none_is_made_up(sizes, seed):
     assert torch.equal(found[:, None] == found, truth[:, None] == truth)
     grouped = [sorted(line) for members in by_size(found) for line in members.tolist()]
     assert sorted(grouped) == sorted((truth == s).nonzero()[:, 0].tolist() for s in truth.unique())
+
+
+def test_loose_sittings_are_found_though_they_shorten_the_usual_distance():
+    features, columns, truth = photographed([5, 5, 5], 0, apart=1.5, noise=1.1)
+    found = sittings(features, columns)
+    assert torch.equal(found[:, None] == found, truth[:, None] == truth)
 
 
 def test_a_long_chain_is_cut():

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-TWIN_DISTANCE = 0.55
-"""Twins are of one class, and within this share of two distances: the usual one inside a class,
-and that from each of them to the nearest image of another class."""
+RIVAL_SHARE, USUAL_SHARE = 0.55, 0.72
+"""Twins are of one class, and within these shares of two distances: that from each of them to the
+nearest image of another class, and the usual one inside a class."""
 
 MAX_ROWS = 64
 """A longer chain is cut at its weakest links. Among thousands of images, chains arise by chance."""
@@ -32,14 +32,14 @@ def sittings(features: Tensor, columns: Tensor) -> Tensor:
     classes = [(columns == column).nonzero()[:, 0] for column in columns.unique()]
     if not (classes := [rows for rows in classes if len(rows) > 2]):
         return found
-    usual = torch.stack([_mean_distance(unit[rows]) for rows in classes]).mean()
+    usual = torch.stack([_mean_distance(unit[rows]) for rows in classes]).mean().clamp_min(1e-6)
     reach = _distance_to_rivals(unit, columns).clamp_min(1e-6).sqrt()
     for rows in classes:
-        scale = (reach[rows, None] * reach[rows]).clamp_max(usual.clamp_min(1e-6))
-        apart = (1 - unit[rows] @ unit[rows].T).clamp_min(0) / scale
+        limit = (RIVAL_SHARE * reach[rows, None] * reach[rows]).clamp_max(USUAL_SHARE * usual)
+        apart = (1 - unit[rows] @ unit[rows].T).clamp_min(0) / limit
         tree = hierarchy.linkage(squareform(apart.numpy(), checks=False), "single")
         links = np.where(tree[:, 3] <= min(len(rows) - 1, MAX_ROWS), tree[:, 2], np.inf)
-        own = torch.from_numpy(hierarchy.fcluster(tree, TWIN_DISTANCE, "monocrit", monocrit=links))
+        own = torch.from_numpy(hierarchy.fcluster(tree, 1, "monocrit", monocrit=links))
         found[rows] = rows[(own[:, None] == own).byte().argmax(1)]
     return found
 

@@ -59,7 +59,7 @@ def test_two_classes_suffice_and_an_image_from_memory_gets_no_line(upland, tiny,
 
 def test_blocks_change_nothing_and_a_class_beyond_one_is_named(muddled, tiny, monkeypatch):
     (model := Classifier(muddled.with_name("m"), **tiny)).learn(muddled)
-    monkeypatch.setattr("upland.sittings.TWIN_DISTANCE", 0)  # Twins are judged within a block.
+    monkeypatch.setattr("upland.sittings.RIVAL_SHARE", 1e-6)  # Twins are judged within a block.
     whole = model.diagnose()
     monkeypatch.setattr(diagnosis, "BLOCK_ROWS", 13)
     in_blocks = model.diagnose()
