@@ -52,9 +52,9 @@ class Distillation:
 
 
 PHOTOS: dict[Preset, tuple[Recipe, ...]] = {
-    "fast": (Recipe(DINO_SMALL, 154), Recipe(IMAGENET_SMALL, 192)),
-    "balanced": (Recipe(DINO_BASE, 154), Recipe(IMAGENET_SMALL, 224)),
-    "best": (Recipe(DINO_LARGE, 224), Recipe(DINO_BASE, 154), Recipe(IMAGENET_BASE, 224)),
+    "fast": (Recipe(DINO_SMALL, 154), Recipe(IMAGENET_SMALL, 224)),
+    "balanced": (Recipe(DINO_BASE, 154), Recipe(IMAGENET_BASE, 224)),
+    "best": (Recipe(DINO_LARGE, 224), Recipe(CLIP_BASE, 224), Recipe(IMAGENET_BASE, 224)),
 }
 THUMBNAILS: dict[Preset, Distillation] = {
     "fast": Distillation(Recipe(DINO_BASE, 140), 56, 768, 1),
