@@ -51,6 +51,11 @@ class Members(Protocol):
     def load(self) -> "Examples": ...
 
 
+def all_kept(classes: Mapping[str, Members]) -> bool:
+    """Whether every example is an exemplar."""
+    return all(members.kept == members.images for members in classes.values())
+
+
 @dataclass(frozen=True)
 class Examples:
     """`Members` that are at hand. Only the first `len(features)` have features."""

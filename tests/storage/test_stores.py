@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis.extra import numpy as arrays
 
 from upland.errors import UplandError
+from upland.records import content_key
 from upland.storage import blobs, open_store
 from upland.storage.blobs import Blobs, Missing
 from upland.storage.redis_keys import Address
@@ -54,7 +55,7 @@ def test_of_rival_commits_exactly_one_wins(location):
 
 
 def test_a_blob_that_was_altered_is_noticed(store):
-    key = blobs.digest(b"right")
+    key = content_key(b"right")
     store.commit(Commit(None, b"1", {key: b"wrong"}))
     with pytest.raises(Missing, match="damaged"):
         Blobs(store).get([key])

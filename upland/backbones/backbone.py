@@ -11,8 +11,9 @@ from upland.backbones.encoder import Encoder
 from upland.backbones.fit import Fit
 from upland.backbones.hardware import Precision
 from upland.backbones.network import Pixels, preprocess
-from upland.backbones.spec import KEY_CHARACTERS, BackboneSpec, part_key
+from upland.backbones.spec import BackboneSpec
 from upland.backbones.weighting import Weighting
+from upland.records import KEY_CHARACTERS, content_key
 
 Rows = NDArray[np.float16]
 """One row an image."""
@@ -43,11 +44,11 @@ class Backbone:
         stored = fit.to_bytes() if fit else b""
         spec = BackboneSpec(
             networks=tuple(encoder.spec for encoder in encoders),
-            fit=part_key(stored) if fit else None,
+            fit=content_key(stored) if fit else None,
             accuracy=accuracy,
         )
         parts = [stored, *(encoder.tuning for encoder in encoders)]
-        return cls(spec, {part_key(part): part for part in parts}, encoders)
+        return cls(spec, {content_key(part): part for part in parts}, encoders)
 
     def combine(self, outputs: Sequence[Rows]) -> Rows:
         """Features, from each encoder's outputs for the same images."""

@@ -197,14 +197,13 @@ class Contest:
         self.report(f"Trying {counted(len(rivals), 'candidate')} on {len(digests)} images.")
         done = sum(self.again.count_lacking([each], digests) * _work(each) for each in rivals)
         found = self._sound(rivals, self.again.outputs(rivals, digests))
-        if done and len(found) == len(
-            rivals
-        ):  # Tasks that ran side by side have set a better pace.
+        # Tasks that ran side by side have set a better pace.
+        if done and len(found) == len(rivals):
             self._pace = min(self._pace, (time.perf_counter() - began) / done)
         known, losses = required(self.again.outputs(base, digests)), {}
         for rival, outputs in found.items():
             score = trial.judge([*known, outputs])
-            self._record(str(rival), score)
+            self._record(f"with {rival}", score)
             losses[rival] = score.loss
         return {rival: found[rival] for rival in sorted(losses, key=losses.__getitem__)}
 

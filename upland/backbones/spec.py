@@ -1,11 +1,10 @@
 """What a user asks of a backbone, and the exact record of the one a model ended up with."""
 
-import hashlib
 from typing import Literal
 
 from pydantic import Field
 
-from upland.records import Record
+from upland.records import KEY_CHARACTERS, Record, content_key
 
 Preset = Literal["fast", "balanced", "best"]
 Pooling = Literal["own", "tokens", "centre", "map", "layers"]
@@ -15,8 +14,6 @@ weighted towards the middle; the whole last feature map; several poolings of sev
 Interpolation = Literal["bilinear", "bicubic"]
 
 MAX_SIZE_PIXELS = 1024
-KEY_CHARACTERS = 32
-"""So much of its SHA-256, in hex, is the key of a stored part."""
 
 
 class BackboneChoice(Record):
@@ -50,7 +47,7 @@ class NetworkSpec(Record):
 
     @property
     def digest(self) -> str:
-        return part_key(self.model_dump_json(exclude={"file"}).encode())
+        return content_key(self.model_dump_json(exclude={"file"}).encode())
 
     def __str__(self) -> str:
         return network_name(self.name, self.size, self.views) + ", adapted" * self.adapted
@@ -68,7 +65,7 @@ class BackboneSpec(Record):
     @property
     def digest(self) -> str:
         digests = [network.digest for network in self.networks]
-        return part_key("".join([*digests, self.fit]).encode()) if self.fit else digests[0]
+        return content_key("".join([*digests, self.fit]).encode()) if self.fit else digests[0]
 
     @property
     def size(self) -> int:
@@ -90,7 +87,3 @@ class BackboneSpec(Record):
 
 def network_name(name: str, size: int, views: int) -> str:
     return f"{name} at {size} px" + f", {views} views" * (views > 1)
-
-
-def part_key(part: bytes) -> str:
-    return hashlib.sha256(part).hexdigest()[:KEY_CHARACTERS]

@@ -104,13 +104,12 @@ class FeatureSet:
         )
         seconds = time.perf_counter() - began
         testing = Labelled.of(extract_all(test, backbone, bulk=False if groups else None))
-        items = {item.source: item for item in (*train, *test)}
-        sources = {
-            digest: source
-            for part in (training, testing)
-            for digest, source in zip(as_bytes(part.digests), part.sources, strict=True)
-        }
-        again = Reextraction(lambda digests: {d: items[sources[d]] for d in digests})
+        items: dict[bytes, Item] = {}
+        for listed, part in ((train, training), (test, testing)):
+            by_source = {item.source: item for item in listed}
+            pairs = zip(as_bytes(part.digests), part.sources, strict=True)
+            items |= {digest: by_source[source] for digest, source in pairs}
+        again = Reextraction(lambda digests: {digest: items[digest] for digest in digests})
         return cls(training, testing, seconds, backbone, again)
 
     def seen_by(self, backbone: Backbone) -> "FeatureSet":

@@ -4,6 +4,7 @@ import hashlib
 import uuid
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from upland.examples import DIGEST_BYTES
 from upland.images.item import Item, Unreadable
@@ -19,7 +20,7 @@ BULK_IMAGES = 256
 """From this many images on, a batch repays compiling the backbone."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Encoded:
     """An image file's bytes, or the `problem` that kept them from being read."""
 
@@ -30,7 +31,7 @@ class Encoded:
     original: bytes | None = None
     """As in `Item`."""
 
-    @property
+    @cached_property
     def digest(self) -> bytes:
         return self.original or image_digest(self.data)
 

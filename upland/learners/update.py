@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from upland.examples import NO_IMAGES, Edit, Examples, Fingerprints, Members, as_bytes
+from upland.examples import NO_IMAGES, Edit, Examples, Fingerprints, Members, all_kept, as_bytes
 from upland.learners.calibrated import Calibrated
 from upland.learners.exemplars import ClassMemory, mingled, quota, ranked
 from upland.learners.protocol import Context, State
@@ -66,7 +66,7 @@ def update(
     if edit.removed and not edit.added:
         model.compact(memory)
     # On the memory before it is cut down, so that all new rows count.
-    model.calibrate(memory, stays_whole=all(c.kept == c.images for c in bounded.values()))
+    model.calibrate(memory, stays_whole=all_kept(bounded))
     return Updated(bounded, model.state(), exact)
 
 

@@ -1,6 +1,5 @@
 """Values stored under their own digest, so that versions share what they have in common."""
 
-import hashlib
 import itertools
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -11,6 +10,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from upland.errors import StoreError
+from upland.records import content_key
 from upland.storage.store import Store
 
 PAGE_BYTES = 255 * 1024
@@ -24,10 +24,6 @@ Parsed = TypeVar("Parsed")
 
 class Missing(StoreError):
     """A blob is gone: the version was pruned while it was being read, or the store is damaged."""
-
-
-def digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:32]
 
 
 def cuts_by_content(lots: NDArray[np.uint32], rows: int) -> list[int]:
@@ -65,7 +61,7 @@ class Blobs:
         return [self.parsed[kind, pages] for pages in values]
 
     def put(self, data: bytes) -> str:
-        self.unsaved[key := digest(data)] = data
+        self.unsaved[key := content_key(data)] = data
         return key
 
     def get(self, keys: Sequence[str]) -> list[bytes]:
@@ -74,7 +70,7 @@ class Blobs:
         # A commit reads its blobs through here, while it holds the store's lock.
         values = self.store.get("blobs", stored) if stored else []
         for key, data in zip(stored, values, strict=True):
-            if not isinstance(data, bytes) or digest(data) != key:
+            if not isinstance(data, bytes) or content_key(data) != key:
                 raise Missing(f"{self.store} is damaged (part {key} is lost); restore a copy")
             found[key] = data
         return [found[key] for key in keys]

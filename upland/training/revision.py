@@ -10,7 +10,7 @@ from upland.backbones.fit import Sample
 from upland.backbones.preparation import are_thumbnails, network_of
 from upland.backbones.reextraction import Reextraction, required
 from upland.backbones.trial import Trial
-from upland.examples import as_digests
+from upland.examples import all_kept, as_digests
 from upland.storage.version import Version
 from upland.training.batches import Batch, plan_learning
 from upland.training.plan import Sighting, sightings_after
@@ -37,7 +37,8 @@ def revision(
         return None
     if total > max(SMALL_MODEL_IMAGES, RELEARNED_BATCHES * arriving):
         return None
-    if settings.memory is not None and (total > settings.memory or not _all_kept(version)):
+    # A bounded memory promises to do without the images that it has dropped.
+    if settings.memory is not None and (total > settings.memory or not all_kept(version.classes)):
         return None
     if (plan := plan_learning(version, batch)).edit is None:
         return None
@@ -65,11 +66,6 @@ def revision(
     backbone = trial.weigh(encoders, outputs)
     features = dict(zip(digests, again.features(backbone, digests), strict=True))
     return Rebuild(settings, backbone.spec, backbone.parts, features, "revised the backbone")
-
-
-def _all_kept(version: Version) -> bool:
-    """A bounded memory promises to do without the images that it has dropped."""
-    return all(members.kept == members.images for members in version.classes.values())
 
 
 def _mostly_thumbnails(again: Reextraction, digests: Sequence[bytes]) -> bool:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import NDArray
 
 from upland.backbones.spec import BackboneSpec
-from upland.examples import Edit, Examples
+from upland.examples import Edit, Examples, all_kept
 from upland.settings import Settings
 from upland.storage.version import StoredClass, Version
 from upland.training.batches import Batch, plan_learning
@@ -104,9 +104,7 @@ def step(
         facts["warnings"] = [*facts.get("warnings", ()), FITTED_ON.format(counted(used, "image"))]
     # Once a bounded memory has dropped a row, the state holds what the exemplars do not.
     never_dropped = start.refittable or not start.classes or start.settings.memory is None
-    refittable = (
-        learner.order_free and never_dropped and all(c.kept == c.images for c in classes.values())
-    )
+    refittable = learner.order_free and never_dropped and all_kept(classes)
     after = _with_state(replace(start, classes=classes, refittable=refittable), state)
     return Outcome(after, plan.change, facts, plan.forgotten)
 
