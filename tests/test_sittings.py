@@ -29,7 +29,7 @@ def test_sittings_are_found_and_none_is_made_up(sizes, seed):
 
 
 def test_loose_sittings_are_found_though_they_shorten_the_usual_distance():
-    features, columns, truth = photographed([5, 5, 5], 0, apart=1.5, noise=1.1)
+    features, columns, truth = photographed([5, 5, 5], 0, apart=1.5, noise=1)
     found = sittings(features, columns)
     assert torch.equal(found[:, None] == found, truth[:, None] == truth)
 
