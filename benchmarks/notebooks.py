@@ -3,7 +3,6 @@
 All but RanPAC learn every class at once, which is in their favour.
 """
 
-import io
 import statistics
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -11,11 +10,11 @@ from pathlib import Path
 
 import timm
 import torch
-from PIL import Image
 from torch import Tensor, nn
 from torchvision import transforms
 
 from benchmarks import recipes
+from benchmarks.recipes import opened
 from benchmarks.teaching import STEP_CLASSES
 from upland.backbones import hardware, presets
 from upland.backbones.spec import BackboneChoice
@@ -29,10 +28,9 @@ FINE_TUNED, EPOCHS, BATCH_IMAGES = "resnet18.a1_in1k", 20, 32
 
 def ranpac(subject: Path) -> float:
     """Its accuracy is by image, which is that by class where classes have as many test images."""
-    extraction = recipes.ranpac_extraction(thumbnails=False)
+    extract = recipes.ranpac_extraction(thumbnails=False).loaded(torch.float32)
     train, test = (
-        (extraction.run(part.items, torch.float32)[0], [i.label or "" for i in part.items])
-        for part in scan_split(subject)
+        (extract(part.items), [i.label or "" for i in part.items]) for part in scan_split(subject)
     )
     last = protocol.shuffled(list(set(train[1])), 0)[-STEP_CLASSES:]
     return recipes.ranpac_accuracy(train, test, last)
@@ -42,8 +40,8 @@ def logistic_regression(name: str, subject: Path) -> float:
     """On the class token of a crop, with the penalty that scikit-learn has by default."""
     describe(BackboneChoice(backbone=name))  # Raises if its weights cannot be had.
     (train, taught), (test, tested) = _split(subject)
-    extraction = recipes.Extraction(name, _cropping(name), {"img_size": SIZE})
-    features, probes = (extraction.run(items, torch.float32)[0] for items in (train, test))
+    extract = recipes.Extraction(name, _cropping(name), {"img_size": SIZE}).loaded(torch.float32)
+    features, probes = extract(train), extract(test)
     head = nn.Linear(features.shape[1], int(taught.max()) + 1)
     optimiser = torch.optim.LBFGS(head.parameters(), max_iter=500, line_search_fn="strong_wolfe")
 
@@ -74,13 +72,13 @@ def fine_tuned(subject: Path) -> float:
     batches = [rows for _ in range(EPOCHS) for rows in _batches(len(train))]
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 2e-3, len(batches))
     for rows in batches:
-        images = torch.stack([varied(_opened(train[row])) for row in rows.tolist()]).to(device)
+        images = torch.stack([varied(opened(train[row])) for row in rows.tolist()]).to(device)
         optimiser.zero_grad()
         nn.functional.cross_entropy(network(images), taught[rows].to(device)).backward()
         optimiser.step()
         schedule.step()
     with torch.no_grad():
-        scores = [network.eval()(plain(_opened(item))[None].to(device)).cpu() for item in test]
+        scores = [network.eval()(plain(opened(item))[None].to(device)).cpu() for item in test]
     return _by_class(torch.cat(scores).argmax(1), tested)
 
 
@@ -102,10 +100,6 @@ def _cropping(name: str) -> transforms.Compose:
     return transforms.Compose(
         [resize, transforms.CenterCrop(SIZE), transforms.ToTensor(), normalise]
     )
-
-
-def _opened(item: Item) -> Image.Image:
-    return Image.open(io.BytesIO(item.read())).convert("RGB")
 
 
 def _by_class(guesses: Tensor, truth: Tensor) -> float:

@@ -2,7 +2,7 @@
 
 import io
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,25 +29,33 @@ class Extraction:
     transform: transforms.Compose
     options: Mapping[str, Any] = field(default_factory=dict)
 
-    @torch.no_grad()
-    def run(self, items: Sequence[Item], dtype: torch.dtype) -> tuple[Tensor, float]:
-        """The features, and the seconds for each image once the network is loaded and warm."""
+    def loaded(self, dtype: torch.dtype) -> Callable[[Sequence[Item]], Tensor]:
+        """From images to their features."""
         device = hardware.device()
         network = timm.create_model(self.backbone, pretrained=True, num_classes=0, **self.options)
         network.eval().to(device, dtype)
 
+        @torch.no_grad()
         def forward(batch: Sequence[Item]) -> Tensor:
-            images = [
-                self.transform(Image.open(io.BytesIO(i.read())).convert("RGB")) for i in batch
-            ]
-            features: Tensor = network(torch.stack(images).to(device, dtype))
+            images = torch.stack([self.transform(opened(item)) for item in batch])
+            features: Tensor = network(images.to(device, dtype))
             return features.float().cpu()
 
         size = BATCH_IMAGES[device.type]
-        forward(items[:size])
+        return lambda items: torch.cat(
+            [forward(items[start : start + size]) for start in range(0, len(items), size)]
+        )
+
+    def run(self, items: Sequence[Item], dtype: torch.dtype) -> tuple[Tensor, float]:
+        """The features, and the seconds for each image once the network is loaded and warm."""
+        extract = self.loaded(dtype)
+        extract(items[: BATCH_IMAGES[hardware.device().type]])
         began = time.perf_counter()
-        parts = [forward(items[start : start + size]) for start in range(0, len(items), size)]
-        return torch.cat(parts), (time.perf_counter() - began) / len(items)
+        return extract(items), (time.perf_counter() - began) / len(items)
+
+
+def opened(item: Item) -> Image.Image:
+    return Image.open(io.BytesIO(item.read())).convert("RGB")
 
 
 def hiland_extraction() -> Extraction:
