@@ -1,6 +1,7 @@
 """What people would otherwise use on a small set of their own images. Each gives its accuracy.
 
-All but RanPAC learn every class at once, which is in their favour.
+All but RanPAC learn every class at once, which is in their favour. They use half precision
+where the machine has it, as Upland's predictions do.
 """
 
 import statistics
@@ -18,7 +19,7 @@ from benchmarks.recipes import opened
 from benchmarks.teaching import STEP_CLASSES
 from upland.backbones import hardware, presets
 from upland.backbones.spec import BackboneChoice
-from upland.backbones.weights import describe
+from upland.backbones.weights import describe, locate
 from upland.evaluation import protocol
 from upland.images import Item, scan_split
 
@@ -28,7 +29,7 @@ FINE_TUNED, EPOCHS, BATCH_IMAGES = "resnet18.a1_in1k", 20, 32
 
 def ranpac(subject: Path) -> float:
     """Its accuracy is by image, which is that by class where classes have as many test images."""
-    extract = recipes.ranpac_extraction(thumbnails=False).loaded(torch.float32)
+    extract = recipes.ranpac_extraction(thumbnails=False).loaded(_dtype())
     train, test = (
         (extract(part.items), [i.label or "" for i in part.items]) for part in scan_split(subject)
     )
@@ -38,9 +39,10 @@ def ranpac(subject: Path) -> float:
 
 def logistic_regression(name: str, subject: Path) -> float:
     """On the class token of a crop, with the penalty that scikit-learn has by default."""
-    describe(BackboneChoice(backbone=name))  # Raises if its weights cannot be had.
+    weights = locate(describe(BackboneChoice(backbone=name)))
+    options = {"img_size": SIZE, "pretrained_cfg_overlay": {"file": str(weights)}}
     (train, taught), (test, tested) = _split(subject)
-    extract = recipes.Extraction(name, _cropping(name), {"img_size": SIZE}).loaded(torch.float32)
+    extract = recipes.Extraction(name, _cropping(name), options).loaded(_dtype())
     features, probes = extract(train), extract(test)
     head = nn.Linear(features.shape[1], int(taught.max()) + 1)
     optimiser = torch.optim.LBFGS(head.parameters(), max_iter=500, line_search_fn="strong_wolfe")
@@ -74,12 +76,19 @@ def fine_tuned(subject: Path) -> float:
     for rows in batches:
         images = torch.stack([varied(opened(train[row])) for row in rows.tolist()]).to(device)
         optimiser.zero_grad()
-        nn.functional.cross_entropy(network(images), taught[rows].to(device)).backward()
+        with hardware.mixed_precision():
+            scores = network(images.to(memory_format=torch.channels_last))
+        nn.functional.cross_entropy(scores.float(), taught[rows].to(device)).backward()
         optimiser.step()
         schedule.step()
     with torch.no_grad():
-        scores = [network.eval()(plain(opened(item))[None].to(device)).cpu() for item in test]
-    return _by_class(torch.cat(scores).argmax(1), tested)
+        answers = [network.eval()(plain(opened(item))[None].to(device)).cpu() for item in test]
+    return _by_class(torch.cat(answers).argmax(1), tested)
+
+
+def _dtype() -> torch.dtype:
+    dtype: torch.dtype = getattr(torch, hardware.float_precision())
+    return dtype
 
 
 def _batches(count: int) -> Sequence[Tensor]:

@@ -121,10 +121,16 @@ def ranpac_accuracy(
         key=lambda p: float((left / (values + p) @ right - wanted[cut:]).square().sum()),
     )
 
-    gram, moments = penalty * torch.eye(RANPAC_WIDTH), torch.zeros(RANPAC_WIDTH, len(names))
-    for features, part in zip(train[0].split(5000), targets.split(5000), strict=True):
-        hidden = (features @ projection).relu()
-        gram.addmm_(hidden.T, hidden)
-        moments.addmm_(hidden.T, part)
-    scores = (test[0] @ projection).relu() @ torch.linalg.solve(gram, moments)
+    if len(targets) < RANPAC_WIDTH:  # Its Gram matrix is then singular but for rounding errors.
+        hidden = (train[0] @ projection).relu().double()
+        kernel = hidden @ hidden.T + penalty * torch.eye(len(hidden))
+        weights = (hidden.T @ torch.linalg.solve(kernel, targets.double())).float()
+    else:
+        gram, moments = penalty * torch.eye(RANPAC_WIDTH), torch.zeros(RANPAC_WIDTH, len(names))
+        for features, part in zip(train[0].split(5000), targets.split(5000), strict=True):
+            hidden = (features @ projection).relu()
+            gram.addmm_(hidden.T, hidden)
+            moments.addmm_(hidden.T, part)
+        weights = torch.linalg.solve(gram, moments)
+    scores = (test[0] @ projection).relu() @ weights
     return float(np.mean(np.array(names)[scores.argmax(1).numpy()] == np.array(test[1])))
