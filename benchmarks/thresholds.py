@@ -30,16 +30,16 @@ def joined(classes: list[Tensor]) -> tuple[Tensor, Tensor]:
 def compare(classes: list[Tensor], step: int, seed: int) -> dict[str, tuple[float, float]]:
     """Held-out accuracy and CPU seconds of each way to set the last step's thresholds."""
     train = [rows[: len(rows) * 4 // 5] for rows in classes]
-    learner = Hiland(**Hiland.PAPER | {"variant": "I", "thresholds": "fixed"})
+    learner = Hiland(**Hiland.PAPER).set_params(variant="I", thresholds="fixed")
     for first in range(0, len(train), step):
         memory = Rows([rows[: MEMORY // first] for rows in train[:first]])
         learner.learn(
             dict(enumerate(train[first : first + step], first)), Context(memory, seed + first)
         )
-    local = LocalProbabilities(learner.heads)
+    local = LocalProbabilities(learner.heads_)
     exemplars, labels = joined([rows[: MEMORY // len(train)] for rows in train])
     held, truth = joined([rows[len(rows) * 4 // 5 :] for rows in classes])
-    probabilities, fixed = local(exemplars), learner.thresholds
+    probabilities, fixed = local(exemplars), learner.thresholds_
     random = torch.empty_like(fixed).uniform_(LOWEST, HIGHEST, generator=seeded(seed))
     results = {}
     for name, find, start in [

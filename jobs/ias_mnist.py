@@ -76,14 +76,14 @@ def run(
         per_class = [
             float((scorer(test[c]).argmax(1) == c).double().mean()) for c in range(classes)
         ]
-        accuracy, hidden = sum(per_class) / classes, hidden_sizes(learner.network)
+        accuracy, hidden = sum(per_class) / classes, hidden_sizes(learner.network_)
         steps.append(
             {
                 "classes": classes,
                 "accuracy": accuracy,
                 "per_class": per_class,
                 "hidden": hidden,
-                "parameters": parameter_count(learner.network),
+                "parameters": parameter_count(learner.network_),
                 "cpu_seconds": seconds,
             }
         )

@@ -1,6 +1,7 @@
 import contextlib
 import os
 import shutil
+import sys
 import uuid
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from hypothesis import settings
 from benchmarks import setting
 from tests.making import eventually, picture
 from upland.backbones import presets
+from upland.cli import main
 from upland.service import processes, programs
 from upland.service.folder import Folder
 from upland.storage import is_redis
@@ -127,3 +129,16 @@ def serve():
 
     with contextlib.ExitStack() as consumers:
         yield lambda url, **arguments: consumers.enter_context(serving(url, **arguments))
+
+
+@pytest.fixture
+def upland(monkeypatch, capsys):
+    """upland("status", ...) runs the command in this process: its status, stdout and stderr."""
+
+    def run(*words):
+        monkeypatch.setattr(sys, "argv", ["upland", *map(str, words)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return ended.value.code or 0, *capsys.readouterr()
+
+    return run

@@ -12,6 +12,8 @@ DIGEST_BYTES = 16
 Digests = NDArray[np.uint8]
 Fingerprints = NDArray[np.int64]
 Positions = NDArray[np.intp]
+Sources = tuple[str, ...]
+"""All that supplied an example. The first is where it was last seen."""
 
 NO_IMAGES: Fingerprints = np.zeros(0, np.int64)
 
@@ -43,7 +45,7 @@ class Members(Protocol):
     def digests(self) -> Digests: ...
 
     @property
-    def sources(self) -> list[str]: ...
+    def sources(self) -> list[Sources]: ...
 
     def exemplars(self, limit: int | None = None) -> NDArray[Any]:
         """The features of the first exemplars."""
@@ -61,12 +63,12 @@ class Examples:
     """`Members` that are at hand. Only the first `len(features)` have features."""
 
     digests: Digests
-    sources: list[str]
+    sources: list[Sources]
     features: NDArray[Any]
 
     @classmethod
-    def of(cls, rows: Iterable[tuple[bytes, str, NDArray[Any]]]) -> "Examples":
-        """From each image's digest, source and features."""
+    def of(cls, rows: Iterable[tuple[bytes, Sources, NDArray[Any]]]) -> "Examples":
+        """From each image's digest, sources and features."""
         digests, sources, features = zip(*rows, strict=True)
         return cls(as_digests(digests), list(sources), np.stack(features))
 

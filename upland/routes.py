@@ -30,7 +30,7 @@ class Embedded:
         return embedded.learn(listing, self._repository, self._backbones, self.check_switch)
 
     def apply(self, command: Command, items: Sequence[Item] = ()) -> Receipt:
-        return embedded.apply(command, items, self._repository, self._backbones)
+        return embedded.apply(command, items, self._repository, self._backbones, self.check_switch)
 
     def improve(self, minutes: float, report: Callable[[str], None]) -> Improvement:
         from upland.training.improve import improve

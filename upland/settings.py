@@ -76,7 +76,7 @@ class Settings(BackboneChoice):
             options = kind.Options(**self.options).model_dump()
             return kind(
                 memory=self.memory, selection=self.selection, seed=self.seed, **options, **arguments
-            )
+            ).blank()
         except ValueError as error:
             raise UsageError(f"learner {self.learner}: {explain(error)}") from None
 

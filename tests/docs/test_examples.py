@@ -62,7 +62,7 @@ def examples(page):
 def follow(tmp_path, tiny_backbone):
     """follow(page) runs its examples in order, among the files that they name."""
     classes = {"photos/mug": "red", "photos/bowl": "blue", "kettle": "green", "more": "green"}
-    classes |= {"new": "red", "test/mug": "red", ".": "yellow"}
+    classes |= {"new": "red", "test/mug": "red", "pile/a": "red", "pile/b": "blue", ".": "yellow"}
     for split, shade in (("train", "c"), ("test", "d")):
         classes |= {f"data/{split}/{n}": f"#{n:x}{shade}{15 - n:x}" for n in range(0, 16, 4)}
     for folder, colour in classes.items():
@@ -114,18 +114,40 @@ def test_readme(follow, tmp_path):
 
 
 def test_guide(follow, tmp_path):
-    follow("guide")
+    assert "Accuracy 100.00%" in follow("guide")
+    assert Classifier(tmp_path / "shop.upland").history()[-1].tags == ("live",)
+    assert {"why.html", "fixes.csv", "shop.onnx"} <= {path.name for path in tmp_path.iterdir()}
+
+
+def test_piles(follow, tmp_path, tiny):
+    Classifier(tmp_path / "shop.upland", **tiny).learn(tmp_path / "photos")
+    follow("piles")
+    assert (tmp_path / "todo.csv").read_text().startswith("path,label,guess,group\n/")
+    assert len(list(tmp_path.glob("sorted/*/*.jpg"))) == 12
+
+
+def test_sync(follow, tmp_path):
+    assert "Version 2: 0 added, 6 moved, 0 removed." in follow("sync")
+
+
+def test_models(follow, tmp_path):
+    (tmp_path / "fixes.csv").write_text("path,label\nphotos/mug/5.jpg,kettle\n")
+    follow("models")
     assert Classifier(tmp_path / "backup.upland").status().classes == {
         "bowl": 6,
-        "cup": 4,
-        "kettle": 7,
+        "cup": 3,
+        "kettle": 8,
     }
 
 
 def test_evaluation(follow, tmp_path, tiny):
     Classifier(tmp_path / "shop.upland", **tiny).learn(tmp_path / "photos")
     follow("evaluation")
-    assert {report.name for report in tmp_path.glob("*.html")} == {"report.html", "bench.html"}
+    assert {report.name for report in tmp_path.glob("*.html")} == {
+        "report.html",
+        "why.html",
+        "bench.html",
+    }
 
 
 def test_history(follow, tmp_path, tiny):

@@ -1,22 +1,5 @@
-import sys
-
 import numpy as np
 import pytest
-
-from upland.cli import main
-
-
-@pytest.fixture
-def upland(monkeypatch, capsys):
-    """upland("status", ...) runs the command in this process: its status, stdout and stderr."""
-
-    def run(*words):
-        monkeypatch.setattr(sys, "argv", ["upland", *map(str, words)])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        return ended.value.code or 0, *capsys.readouterr()
-
-    return run
 
 
 @pytest.fixture

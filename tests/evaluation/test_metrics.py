@@ -2,10 +2,9 @@
 
 import pytest
 
-from upland.evaluation.diagnosis import margin
 from upland.evaluation.protocol import Run, Step, in_groups
 from upland.evaluation.report_steps import drops, matrix
-from upland.evaluation.scoring import score
+from upland.evaluation.scoring import interval, score
 from upland.inference.prediction import Prediction
 
 
@@ -75,7 +74,24 @@ def test_classes_arrive_in_groups_after_the_base(size, base, groups):
 
 
 @pytest.mark.parametrize(
-    ("accuracy", "images", "farther_end"), [(0.5, 100, 0.4038), (1, 10, 0.7225), (0.1, 10, 0.4042)]
+    ("accuracy", "images", "ends"),
+    [(0.5, 100, (0.4038, 0.5962)), (1, 10, (0.7225, 1)), (0.1, 10, (0.0179, 0.4042))],
 )
-def test_the_margin_reaches_the_farther_end_of_wilsons_interval(accuracy, images, farther_end):
-    assert margin(accuracy, images) == pytest.approx(abs(accuracy - farther_end), abs=1e-4)
+def test_the_interval_is_wilsons(accuracy, images, ends):
+    assert interval(accuracy, images) == pytest.approx(ends, abs=1e-4)
+
+
+def test_coverage_takes_the_surest_answers_and_never_splits_a_tie():
+    sure = [(0.99, "a")] * 8 + [(0.9, "a"), (0.9, "b"), (0.5, "a"), (0.4, "b"), (0.3, "b")]
+    guesses = [
+        Prediction(path="", label=label, probability=p, unknown=False, novelty=0, top=())
+        for p, label in sure
+    ]
+    found = {
+        row.accuracy: (row.share * 13, row.min_probability)
+        for row in score("a" * 13, guesses).coverage
+    }
+    assert found == {0.99: (8, 0.99), 0.95: (8, 0.99), 0.9: (11, 0.5), 0.8: (12, 0.4)}
+    assert {(row.share, row.min_probability) for row in score("c" * 13, guesses).coverage} == {
+        (0, None)
+    }

@@ -79,8 +79,10 @@ def test_the_best_score_of_variant_one_is_equation_7(thresholds):
     learner = Hiland(variant="I", thresholds=thresholds, iterations=50)
     teach(learner, blobs([30] * 6, spread=0.6), [2, 1, 2, 1])
     features = torch.cat(blobs([50] * 6, spread=0.6, seed=1))
-    probabilities = local_probabilities([forward(head.network, features) for head in learner.heads])
-    expected = decide(probabilities, learner.thresholds)
+    probabilities = local_probabilities(
+        [forward(head.network, features) for head in learner.heads_]
+    )
+    expected = decide(probabilities, learner.thresholds_)
     assert (expected != probabilities.argmax(1)).any()
     assert torch.equal(learner.scorer()(features).argmax(1), expected)
 
@@ -103,7 +105,7 @@ def test_earlier_heads_never_change(name):
     before = {key: value.clone() for key, value in learner.state().items() if "head" in key}
     teach(learner, classes, [2], known=3)
     learner.learn({0: classes[0] + 0.1}, Context(Rows(classes), 9))
-    assert [head.columns.tolist() for head in learner.heads] == [[0, 1], [2], [3, 4], [0]]
+    assert [head.columns.tolist() for head in learner.heads_] == [[0, 1], [2], [3, 4], [0]]
     assert same_state({key: learner.state()[key] for key in before}, before)
 
 
@@ -197,7 +199,7 @@ def test_a_network_that_is_too_small_grows_to_the_same_winner_in_workers(make):
     features, labels = torch.cat(blobs([90] * 8)), np.arange(8).repeat(90)
     local = make(hidden=[2]).partial_fit(features, labels)
     remote = make(hidden=[2], run_candidates=as_in_workers).partial_fit(features, labels)
-    network = local.network if isinstance(local, Ias) else local.heads[0].network
+    network = local.network_ if isinstance(local, Ias) else local.heads_[0].network
     assert hidden_sizes(network)[0] > 2
     assert same_state(local.state(), remote.state())
 
@@ -217,7 +219,7 @@ def test_no_correction_moves_a_trained_row_into_the_held_out_part(name):
     learner, trained = QUICK[name](), set()
     rows = [part.numpy() for part in blobs([20, 20, 20])]
     classes = {
-        n: Examples(as_digests(r.tobytes()[:16] for r in rows[n]), [""] * 20, rows[n])
+        n: Examples(as_digests(r.tobytes()[:16] for r in rows[n]), [("",)] * 20, rows[n])
         for n in range(3)
     }
     edits = [

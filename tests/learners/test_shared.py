@@ -3,6 +3,11 @@
 import numpy as np
 import pytest
 import torch
+from sklearn.base import clone
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
 
 from upland.learners import LEARNERS
 from upland.learners.calibrated import Calibrated
@@ -119,8 +124,8 @@ def test_merged_classes_share_one_column(make):
     ("features", "labels", "cause"),
     [
         (np.zeros((2, WIDTH)), [0], "2 rows but 1 labels"),
-        (np.zeros((2, 3)), [0, 1], "3 columns"),
-        (np.full((1, WIDTH), np.nan), [5], "finite"),
+        (np.zeros((2, 3)), [0, 1], "3 features"),
+        (np.full((1, WIDTH), np.nan), [5], "NaN"),
     ],
 )
 def test_bad_input_is_refused_and_changes_nothing(make, features, labels, cause):
@@ -128,3 +133,26 @@ def test_bad_input_is_refused_and_changes_nothing(make, features, labels, cause)
     with pytest.raises(ValueError, match=cause):
         learner.partial_fit(features, labels)
     assert learner.classes_.tolist() == [0]
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+def test_it_passes_the_checks_of_scikit_learn(make):
+    check_estimator(make())
+
+
+def test_it_is_tuned_and_scored_inside_a_pipeline(make):
+    features = torch.cat([rows(centre, 12) for centre in range(3)]).numpy()
+    labels = np.repeat(["owl", "elk", "fox"], 12)
+    pipeline = Pipeline([("scale", StandardScaler()), ("learn", make())])
+    # This score reads the columns as the sorted classes.
+    assert cross_val_score(pipeline, features, labels, cv=2, scoring="roc_auc_ovr").min() > 0.95
+    with pytest.raises(ValueError, match="memory=-1 is too small"):
+        pipeline.set_params(learn__memory=-1).fit(features, labels)
+
+
+def test_fit_forgets_what_came_before_and_options_are_parameters(make):
+    learner = fit(make(), {0: 5, 1: 5}).fit(rows(2, 6)[:, :5], [9, 8] * 3)
+    assert (learner.classes_.tolist(), learner.n_features_in_) == ([8, 9], 5)
+    assert clone(learner).get_params().items() >= dict(learner.options).items()
+    with pytest.raises(ValueError, match="colour is no option"):
+        make(colour=1)

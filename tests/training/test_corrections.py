@@ -243,7 +243,7 @@ def test_new_images_of_a_known_class_enter_a_full_memory(tmp_path, tiny, photos,
 
     def exemplars_from(name):
         red = model.repository.read().current.classes["red"]
-        return sum(f"/{name}/" in source for source in red.sources[: red.kept])
+        return sum(f"/{name}/" in source for source, *_ in red.sources[: red.kept])
 
     model.learn(photos("first", red=30, blue=30))
     model.learn(photos("second", red=30))

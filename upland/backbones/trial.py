@@ -145,7 +145,7 @@ class Trial:
         optimiser = torch.optim.Adam([logits, sharpness], LEARNING_RATE)
         for step in range(STEPS + 1):
             weights = logits.softmax(0)
-            kernel = _arc_cosine(torch.tensordot(weights, cosines, 1)) + penalties[columns].diag()
+            kernel = arc_cosine(torch.tensordot(weights, cosines, 1)) + penalties[columns].diag()
             inverse = torch.cholesky_inverse(torch.linalg.cholesky(kernel))
             scores = (targets - torch.linalg.solve(inverse * together, inverse @ targets))[scored]
             losses = cross_entropy(sharpness.exp() * scores, truth, reduction="none")
@@ -181,7 +181,7 @@ def _unweighted(sample: Sample, outputs: Sequence[Rows]) -> Fit:
     )
 
 
-def _arc_cosine(cosines: Tensor) -> Tensor:
+def arc_cosine(cosines: Tensor) -> Tensor:
     """The slope is infinite at 1, so it keeps short of that."""
     cosines = cosines.clamp(-1, 1) * (1 - 1e-5)
     angles = cosines.acos()

@@ -9,7 +9,18 @@ import warnings
 
 import typer
 
-from upland.cli import correcting, http, improving, learning, measuring, serving, versions
+from upland.cli import (
+    correcting,
+    diagnosing,
+    http,
+    improving,
+    learning,
+    measuring,
+    piles,
+    serving,
+    syncing,
+    versions,
+)
 from upland.cli.output import warn
 from upland.errors import UplandError, UsageError
 
@@ -19,7 +30,10 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (learning, correcting, improving, versions, measuring, serving, http):
+for commands in (
+    *(learning, piles, syncing, correcting, improving, versions),
+    *(measuring, diagnosing, serving, http),
+):
     app.add_typer(commands.app)
 
 

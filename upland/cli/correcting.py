@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from upland.classifier import Classifier
-from upland.cli.options import Json, Model, Paths, with_settings
+from upland.cli.options import Json, Model, with_settings
 from upland.cli.output import say_receipt
 from upland.settings import Settings
 from upland.wording import counted
@@ -37,14 +37,15 @@ def rename(old: str, new: str, model: Model, as_json: Json = False) -> None:
 
 @app.command()
 def relabel(
-    paths: Paths,
-    label: Annotated[str, Option(help="Their right class.")],
+    paths: Annotated[list[Path], Argument(help="Images, ids or folders; or a CSV list.")],
     model: Model,
+    label: Annotated[str | None, Option(help="Their right class, unless a list gives it.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Move learned images to another class."""
+    """Move learned images to other classes, in one commit."""
     receipt = Classifier.open(model).relabel(paths, label)
-    say_receipt(receipt, as_json, f"moved {counted(receipt.learned, 'image')} to {label}")
+    moved = f"moved {counted(receipt.learned, 'image')}"
+    say_receipt(receipt, as_json, moved + f" to {label}" * bool(label))
 
 
 @app.command()

@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 from upland.classifier import Classifier
 from upland.cli.options import (
+    Csv,
     ImageStore,
     Json,
     Label,
@@ -17,12 +18,14 @@ from upland.cli.options import (
     Paths,
     UnknownRate,
     VersionOption,
+    check_format,
     check_output,
     with_settings,
 )
-from upland.cli.output import cell, say, say_json, say_receipt, warn_of
+from upland.cli.output import say, say_json, say_receipt, warn_of
 from upland.errors import UsageError
 from upland.images import scan, scan_labelled
+from upland.images.tables import cell
 from upland.inference.prediction import Prediction
 from upland.records import Skipped
 from upland.settings import Settings
@@ -48,14 +51,13 @@ def predict(
     paths: Paths,
     model: Model,
     top: Annotated[int, Option(min=1, help="Show so many classes for each image.")] = 1,
-    as_csv: Annotated[bool, Option("--csv", help="Print CSV.")] = False,
+    as_csv: Csv = False,
     version: VersionOption = None,
     unknown_rate: UnknownRate = UNKNOWN_RATE,
     as_json: Json = False,
 ) -> None:
     """Name the class of each image, and say if it is unlike all of them."""
-    if as_csv and as_json:
-        raise UsageError("--csv and --json exclude each other; give one")
+    check_format(as_csv, as_json)
     classifier, listing = Classifier.open(model), scan(paths)
     warn_of([], listing.warnings)
     table, answered = csv.writer(sys.stdout, lineterminator="\n"), 0

@@ -1,8 +1,5 @@
 """Commands that say how good a model or a learner is."""
 
-import os
-import shlex
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -22,16 +19,19 @@ from upland.cli.options import (
     with_settings,
 )
 from upland.cli.output import say, say_json, warn, warn_of
-from upland.errors import UsageError
 from upland.images import scan_labelled
+from upland.images.names import some
 from upland.settings import Settings
-from upland.storage import is_redis
 from upland.unknown import UNKNOWN_RATE
+from upland.wording import counted
 
 if TYPE_CHECKING:
-    from upland.evaluation.diagnosis import Diagnosis, Suspect
+    from upland.evaluation.scoring import Evaluation
 
 app = typer.Typer()
+
+GATE_FAILED = 3
+SHADES = " .:+#"
 
 
 @app.command()
@@ -40,51 +40,61 @@ def evaluate(
     model: Model,
     label: Label = None,
     version: VersionOption = None,
+    against: Annotated[
+        str | None, Option(help="A version or tag. Exit with 3 if worse by more than noise.")
+    ] = None,
+    min_accuracy: Annotated[float, Option(help="Exit with 3 below this, from 0 to 1.")] = 0,
     unknown_rate: UnknownRate = UNKNOWN_RATE,
     report: Report = None,
     as_json: Json = False,
 ) -> None:
-    """Score the model on labelled images."""
-    _check_report(report, paths, model)
-    classifier, listing = Classifier.open(model), scan_labelled(paths, label)
-    current = classifier.predictor.snapshot(version)
-    found = classifier.evaluate(listing, version=version, unknown_rate=unknown_rate)
-    warn_of(found.skipped, found.warnings)
-    if report:
-        from upland.evaluation.report import write_evaluation
-        from upland.evaluation.report_versions import earlier_versions
-
-        versions = earlier_versions(classifier.repository, current, listing) | {
-            current.version: found
-        }
-        name = str(classifier.repository.store) if is_redis(model) else Path(model).name
-        write_evaluation(report, name, versions)
-    if as_json:
-        return say_json(found.model_dump(mode="json"))
-    say(
-        f"Accuracy {found.accuracy:.2%} on {found.images} images; "
-        f"{found.mean_class_accuracy:.2%} by class."
+    """Score the model on labelled images that it has not learned."""
+    check_output(report, model, paths)
+    found = Classifier.open(model).evaluate(
+        scan_labelled(paths, label),
+        version=version,
+        unknown_rate=unknown_rate,
+        against=against,
+        min_accuracy=min_accuracy,
+        report=report,
     )
+    warn_of(found.skipped, found.warnings)
+    if as_json:
+        say_json(found.model_dump(mode="json"))
+    else:
+        _say_evaluation(found)
+    if found.accuracy < min_accuracy:
+        warn(f"the accuracy of {found.accuracy:.2%} is below {min_accuracy:.2%}", "failed")
+    if found.against and found.against.worse:
+        names = some([decline.label for decline in found.against.worse_classes])
+        warn(f"worse than version {found.against.version}, most of all on {names}", "failed")
+    if not found.passed:
+        raise typer.Exit(GATE_FAILED)
 
 
 @app.command()
-def diagnose(
+def explain(
+    image: Annotated[Path, Argument(help="One image.")],
     model: Model,
-    top: Annotated[int, Option(min=1, help="List so many confusions and images.")] = 10,
+    top: Annotated[int, Option(min=1, help="Show so many classes.")] = 3,
+    version: VersionOption = None,
+    report: Report = None,
     as_json: Json = False,
 ) -> None:
-    """Estimate accuracy with no test set, and find confused classes and wrong labels."""
-    found = Classifier.open(model).diagnose()
-    warn_of([], found.warnings)
-    fixes = [_relabel_line(suspect, model) for suspect in found.suspects]
-    if any(fixes) and is_redis(model) and os.environ.get("UPLAND_MODEL") != model:
-        warn("the relabel lines leave the URL out; set UPLAND_MODEL to it before running them")
-    if not as_json:
-        return _say_diagnosis(found, fixes, top)
-    answer = found.model_dump(mode="json")
-    for suspect, fix in zip(answer["suspects"], fixes, strict=True):
-        suspect["fix"] = fix
-    say_json(answer)
+    """Show the nearest learned images, and where in the image the evidence lies."""
+    check_output(report, model, [image])
+    found = Classifier.open(model).explain(image, top, version=version, report=report)
+    if as_json:
+        return say_json(found.model_dump(mode="json"))
+    for choice in found.top:
+        say(f"{choice.label} {choice.probability:.0%}")
+        for near in (near for near in found.neighbours if near.label == choice.label):
+            say(f"  {near.similarity:5.2f}  {near.id}  {near.source}")
+    if found.unknown:
+        say("The image is unlike all that the model has learned.")
+    say(f"Wrote {report}." if report else "Where the evidence lies (--report shows the pictures):")
+    for row in () if report else found.heat_map:
+        say("  |" + "".join(2 * SHADES[round(heat * (len(SHADES) - 1))] for heat in row) + "|")
 
 
 @app.command()
@@ -100,7 +110,7 @@ def bench(
     as_json: Json = False,
 ) -> None:
     """Run the class-incremental protocol. Learners that replay get 2,000 exemplars by default."""
-    _check_report(report, [data, order] if order else [data])
+    check_output(report, inputs=[data, order] if order else [data])
     from upland.evaluation import bench as benchmark
 
     found = benchmark.bench(data, settings, step, base, orders, order)
@@ -128,40 +138,22 @@ def bench(
     )
 
 
-def _check_report(report: Path | None, inputs: Sequence[Path], model: str | None = None) -> None:
-    check_output(report, model)
-    if report and report.exists() and any(p.exists() and p.samefile(report) for p in inputs):
-        raise UsageError(f"{report} is an input; give another file for the report")
-
-
-def _relabel_line(suspect: "Suspect", model: str) -> str | None:
-    """None for an image that came from memory. A URL is left out, since it can hold a password."""
-    if not Path(suspect.path).is_absolute():
-        return None
-    words = ["upland", "relabel", suspect.path, "--label", suspect.suggested]
-    return shlex.join(words if is_redis(model) else [*words, "--model", model])
-
-
-def _say_diagnosis(found: "Diagnosis", fixes: Sequence[str | None], top: int) -> None:
-    def heading(title: str, count: int) -> None:
-        extent = f" ({top} of {count}; --top shows more)" if count > top else ""
-        say("")
-        say(f"{title}{extent}:{'' if count else ' none.'}")
-
+def _say_evaluation(found: "Evaluation") -> None:
+    low, high = found.interval
     say(
-        f"Estimated accuracy {found.accuracy:.1%} ± {found.margin:.1%}, from {found.images} "
-        f"images held out of learning; {found.mean_class_accuracy:.1%} by class."
+        f"Accuracy {found.accuracy:.2%} on {found.images} images; "
+        f"{found.mean_class_accuracy:.2%} by class."
     )
-    say("Photos that seem to be from one sitting were held out together.")
-    heading("Confused classes", len(found.confusions))
-    for pair in found.confusions[:top]:
-        tried = found.classes[pair.label].images
-        say(f"  {pair.label} taken for {pair.predicted}: {pair.images} of {tried}")
-    heading("Images that look mislabelled", len(found.suspects))
-    for suspect, fix in zip(found.suspects[:top], fixes, strict=False):
+    say(f"The 95% interval is {low:.1%} to {high:.1%}.")
+    say("Accuracy  Images handled  From a probability of")
+    for row in found.coverage:
+        least = "" if row.min_probability is None else f"  {row.min_probability:21.3f}"
+        say(f"{row.accuracy:8.0%}  {row.share:14.0%}{least}")
+    if other := found.against:
         say(
-            f"  {suspect.path}: labelled {suspect.label}, "
-            f"looks like {suspect.suggested} ({suspect.probability:.0%})"
+            f"Since version {other.version}, on its classes: {other.accuracy_before:.1%} to "
+            f"{other.accuracy:.1%}, with {counted(other.lost, 'image')} lost and {other.gained} "
+            f"gained. That is {'' if other.worse else 'not '}worse by more than noise."
         )
-        if fix:
-            say(f"    {fix}")
+        for decline in other.worse_classes:
+            say(f"  {decline.label}: {decline.accuracy_before:.0%} to {decline.accuracy:.0%}")

@@ -4,7 +4,7 @@ import functools
 import inspect
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,6 +17,7 @@ Model = Annotated[
     str, Option("--model", "-m", envvar="UPLAND_MODEL", help="A file or a Redis URL.")
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Csv = Annotated[bool, Option("--csv", help="Print CSV.")]
 Paths = Annotated[list[Path], Argument(help="Folders, zip or tar files, CSV lists, or images.")]
 Label = Annotated[str | None, Option(help="One class for all images. Otherwise folders name them.")]
 Report = Annotated[Path | None, Option(help="Write a self-contained HTML report here.")]
@@ -84,7 +85,12 @@ def _name_and_value(text: str) -> tuple[str, Any]:
         return name, value
 
 
-def check_output(path: Path | None, model: str | None = None) -> None:
+def check_format(as_csv: bool, as_json: bool) -> None:
+    if as_csv and as_json:
+        raise UsageError("--csv and --json exclude each other; give one")
+
+
+def check_output(path: Path | None, model: str | None = None, inputs: Sequence[Path] = ()) -> None:
     """Before the work rather than after it."""
     if path is None:
         return
@@ -92,3 +98,5 @@ def check_output(path: Path | None, model: str | None = None) -> None:
         raise UsageError(f"cannot write {path}; give a file in a folder that exists")
     if model and path.exists() and Path(model).exists() and path.samefile(model):
         raise UsageError(f"{path} is the model itself; give another file")
+    if path.exists() and any(given.exists() and given.samefile(path) for given in inputs):
+        raise UsageError(f"{path} is an input; give another file for the report")

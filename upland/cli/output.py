@@ -10,7 +10,6 @@ from upland.storage.format import Receipt
 from upland.wording import counted
 
 CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]")
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def say(line: str) -> None:
@@ -47,11 +46,6 @@ def say_receipt(receipt: Receipt, as_json: bool, done: str | None = None) -> Non
     say(f"Version {receipt.version}: {done or counts}.")
     if receipt.advice:
         warn(receipt.advice, "hint")
-
-
-def cell(text: str) -> str:
-    """A CSV cell that a spreadsheet will not run."""
-    return f"'{text}" if text.lstrip(" ").startswith(FORMULA_STARTS) else text
 
 
 def _printable(text: str) -> str:

@@ -1,4 +1,4 @@
-"""The HTML reports of `evaluate` and `bench`: one file, with no scripts and no outside requests."""
+"""The reports of `evaluate`, `bench` and `explain`: one file, with nothing to run or fetch."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -7,10 +7,13 @@ import jinja2
 
 from upland.evaluation.bench import Bench
 from upland.evaluation.protocol import Run, Step
-from upland.evaluation.report_pictures import thumbnails
+from upland.evaluation.report_pictures import pictures_of, thumbnails, with_heat_map
 from upland.evaluation.report_steps import curve, drops, matrix
 from upland.evaluation.scoring import Evaluation
 from upland.files import replacing
+from upland.images import Item
+from upland.inference.prediction import Explanation
+from upland.storage.repository import Repository
 from upland.wording import counted
 
 LISTED_ROWS = 200
@@ -23,6 +26,7 @@ def write_evaluation(path: Path, model: str, versions: Mapping[int, Evaluation])
     last, labels = steps[-1], [f"Version {number}" for number in versions]
     figures = {
         "Accuracy": f"{last.accuracy:.2%}",
+        "95% interval": "{:.0%} to {:.0%}".format(*last.interval),
         "Mean by class": f"{last.mean_class_accuracy:.2%}",
         "Called unknown": f"{last.unknown_rate:.1%}",
         "Calibration error": f"{last.calibration_error:.3f}",
@@ -82,7 +86,40 @@ def write_bench(path: Path, data: str, bench: Bench) -> None:
     )
 
 
+def write_explanation(path: Path, found: Explanation, image: Item, repository: Repository) -> None:
+    ids = [bytes.fromhex(neighbour.id) for neighbour in found.neighbours]
+    kept = dict(repository.pictures(repository.read(), ids))
+    _render(
+        path,
+        "explanation.html",
+        title=f"Why {found.label}",
+        kind="Explanation",
+        subject=found.label,
+        summary=f"Version {found.version}, on {found.path}",
+        figures={"Probability": f"{found.probability:.0%}", "Novelty": f"{found.novelty:.2f}"},
+        skipped=[],
+        warnings=["The image is unlike all that the model has learned."] * found.unknown,
+        found=found,
+        shown=with_heat_map(image, found.heat_map),
+        pictures=pictures_of(found.neighbours, kept),
+    )
+
+
 def _write(path: Path, steps: Sequence[Evaluation], **facts: object) -> None:
+    _render(
+        path,
+        "report.html",
+        **facts,
+        steps=steps,
+        matrix=matrix(steps),
+        drops=drops(steps),
+        # Reversed, so that the commonest confusion of a class is the one that stays.
+        rivals={pair.label: pair.predicted for pair in reversed(steps[-1].confusions)},
+        pictures=thumbnails(steps[-1].mistakes),
+    )
+
+
+def _render(path: Path, template: str, **facts: object) -> None:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("upland.evaluation"),
         autoescape=True,
@@ -96,16 +133,7 @@ def _write(path: Path, steps: Sequence[Evaluation], **facts: object) -> None:
         number="{:,}".format,
         percent=lambda share, digits=1: f"{share:.{digits}%}",
     )
-    page = templates.get_template("report.html").render(
-        facts,
-        steps=steps,
-        matrix=matrix(steps),
-        drops=drops(steps),
-        # Reversed, so that the commonest confusion of a class is the one that stays.
-        rivals={pair.label: pair.predicted for pair in reversed(steps[-1].confusions)},
-        pictures=thumbnails(steps[-1].mistakes),
-        listed_rows=LISTED_ROWS,
-    )
+    page = templates.get_template(template).render(facts, listed_rows=LISTED_ROWS)
     with replacing(path) as draft:
         draft.write_text(page, encoding="utf-8", errors="backslashreplace")
 

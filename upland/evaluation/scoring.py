@@ -1,16 +1,17 @@
 """Predictions against their labels."""
 
 import collections
+import itertools
+import math
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from upland.errors import UsageError
-from upland.images import Listing
-from upland.images.names import some
 from upland.inference.prediction import Prediction
 from upland.records import Record, Skipped
 
 WORST_MISTAKES = 48
+COVERED_ACCURACIES = (0.99, 0.95, 0.9, 0.8)
+Z_95 = 1.96
 
 
 class ClassScore(Record):
@@ -31,8 +32,44 @@ class Mistake(Record):
     probability: float
 
 
+class Coverage(Record):
+    """Taking the surest answers first, how many can be taken at an accuracy."""
+
+    accuracy: float
+    share: float
+    min_probability: float | None
+    """Of the least sure among them. None if there are none."""
+
+
+class Decline(Record):
+    label: str
+    images: int
+    accuracy_before: float
+    accuracy: float
+
+
+class Comparison(Record):
+    """With another version, on the test images of the classes which that one knows."""
+
+    version: int
+    images: int
+    accuracy_before: float
+    accuracy: float
+    lost: int
+    gained: int
+    """How many images only that version has right, and how many only this one."""
+    p_value: float
+    """The chance of so many losses among these, if both versions were equally good."""
+    worse: bool
+    """By more than noise."""
+    worse_classes: list[Decline]
+    """Those that fell furthest first."""
+
+
 class Evaluation(Record):
     accuracy: float
+    interval: tuple[float, float]
+    """Wilson's 95% interval of `accuracy`."""
     mean_class_accuracy: float
     images: int
     unknown_rate: float
@@ -43,6 +80,12 @@ class Evaluation(Record):
     """Commonest first."""
     mistakes: list[Mistake]
     """The most confident ones."""
+    coverage: list[Coverage]
+    learned: int = 0
+    """How many test images were left out because the model has learned them."""
+    against: Comparison | None = None
+    passed: bool = True
+    """False if it is worse than the version `against`, or below the least accuracy asked for."""
     skipped: list[Skipped] = []
     warnings: list[str] = []
 
@@ -68,7 +111,8 @@ def score(labels: Sequence[str], predictions: Sequence[Prediction]) -> Evaluatio
     }
     pairs = collections.Counter((mistake.label, mistake.predicted) for mistake in mistakes)
     return Evaluation(
-        accuracy=1 - len(mistakes) / len(labels),
+        accuracy=(accuracy := (len(labels) - len(mistakes)) / len(labels)),
+        interval=interval(accuracy, len(labels)),
         mean_class_accuracy=statistics.fmean(found.accuracy for found in classes.values()),
         images=len(labels),
         unknown_rate=statistics.fmean(guess.unknown for guess in predictions),
@@ -76,36 +120,28 @@ def score(labels: Sequence[str], predictions: Sequence[Prediction]) -> Evaluatio
         classes=classes,
         confusions=[Confusion(label=a, predicted=b, images=n) for (a, b), n in pairs.most_common()],
         mistakes=sorted(mistakes, key=lambda mistake: -mistake.probability)[:WORST_MISTAKES],
+        coverage=coverage(labels, predictions),
     )
 
 
-def of_known_classes(listing: Listing, known: Sequence[str]) -> Listing:
-    """Classes match by name. Those that only one side has are named in a warning."""
-    learned, tested = set(known), {item.label or "" for item in listing.items}
-    if not learned & tested:
-        raise UsageError(
-            f"the model knows none of the classes {some(sorted(tested))}; check the folder"
-        )
-    warnings = list(listing.warnings)
-    if others := sorted(tested - learned):
-        warnings.append(f"not scored, since the model does not know them: {some(others)}")
-    if untested := sorted(learned - tested):
-        warnings.append(f"no test images of {some(untested)}")
-    return Listing([item for item in listing.items if item.label in learned], warnings)
+def interval(accuracy: float, images: int) -> tuple[float, float]:
+    """Wilson's, which is honest at 100% too."""
+    prior = Z_95**2 / images
+    centre = (accuracy + prior / 2) / (1 + prior)
+    half = math.sqrt(prior * accuracy * (1 - accuracy) + prior**2 / 4) / (1 + prior)
+    return max(0, centre - half), min(1, centre + half)
 
 
-def evaluate(listing: Listing, answers: Iterable[Prediction | Skipped]) -> Evaluation:
-    labels, predictions, skipped = [], [], []
-    for item, answer in zip(listing.items, answers, strict=True):
-        if isinstance(answer, Skipped):
-            skipped.append(answer)
-        else:
-            labels.append(item.label or "")
-            predictions.append(answer)
-    if not labels:
-        raise UsageError(
-            f"no image is readable ({skipped[0].path}: {skipped[0].reason}); check the files"
-        )
-    return score(labels, predictions).model_copy(
-        update={"skipped": skipped, "warnings": listing.warnings}
-    )
+def coverage(labels: Sequence[str], predictions: Sequence[Prediction]) -> list[Coverage]:
+    pairs = zip(labels, predictions, strict=True)
+    ranked = sorted(((p.probability, p.label == label) for label, p in pairs), reverse=True)
+    totals = enumerate(itertools.accumulate(is_right for _, is_right in ranked), 1)
+    # By probability, since a threshold takes all or none of the answers that tie.
+    cuts = {ranked[taken - 1][0]: (taken, right) for taken, right in totals}
+    rows = []
+    for accuracy in COVERED_ACCURACIES:
+        reaching = (p for p, (taken, right) in cuts.items() if right / taken >= accuracy)
+        least = min(reaching, default=None)
+        share = 0 if least is None else cuts[least][0] / len(ranked)
+        rows.append(Coverage(accuracy=accuracy, share=share, min_probability=least))
+    return rows

@@ -10,6 +10,7 @@ from upland.errors import UplandError, UsageError
 from upland.images import limits
 from upland.images.formats import HEAD_BYTES, named_as_image, starts_as_image
 from upland.images.item import Unreadable, reason
+from upland.images.marks import MARK, MAX_MARK_BYTES
 from upland.images.members import Member, tar_members, zip_members
 from upland.images.names import escape
 from upland.images.tree import Entry, Tree, is_ignored
@@ -61,6 +62,8 @@ class Archive:
         images = {}
         for member in self.members:
             parts = tuple(part for part in member.name.split("/") if part not in ("", ".", ".."))
+            if parts[-1:] == (MARK,):
+                tree.marks[parts[:-1]] = partial(self.read, member, MAX_MARK_BYTES)
             if not parts or any(map(is_ignored, parts)):
                 continue
             source = tree.path + SEPARATOR + escape("/".join(parts))

@@ -9,6 +9,7 @@ from pathlib import Path
 from upland.images import limits
 from upland.images.formats import HEAD_BYTES, named_as_image, starts_as_image
 from upland.images.item import Item, Unreadable, reason
+from upland.images.marks import MARK, MAX_MARK_BYTES
 from upland.images.names import escape
 from upland.images.tree import Entry, Parts, Tree, is_ignored
 
@@ -74,7 +75,9 @@ class _Walker:
             self.tree.folders.add(parts)
             for child in self._children(path):
                 child_real, child_parts = real + os.sep + child.name, (*parts, child.name)
-                if child.is_symlink():
+                if child.name == MARK:
+                    self.tree.marks[parts] = partial(read_file, child.path, MAX_MARK_BYTES)
+                elif child.is_symlink():
                     self.links.append((child.path, real, child_parts))
                 elif child.is_dir():
                     pending.append((child.path, child_real, child_parts))
@@ -96,7 +99,9 @@ class _Walker:
     def _children(self, path: str) -> list[os.DirEntry[str]]:
         try:
             with os.scandir(path) as entries:
-                kept = (entry for entry in entries if not is_ignored(entry.name))
+                kept = (
+                    entry for entry in entries if entry.name == MARK or not is_ignored(entry.name)
+                )
                 return sorted(kept, key=lambda entry: entry.name)
         except OSError as error:
             self.tree.warnings.append(f"{escape(path)} cannot be listed ({reason(error)})")

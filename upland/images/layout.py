@@ -5,11 +5,13 @@ from collections.abc import Iterable
 
 from upland.errors import UplandError, UsageError
 from upland.images.item import Item, Listing
-from upland.images.names import class_name, escape, some
-from upland.images.tree import Tree
+from upland.images.marks import label_of
+from upland.images.names import escape, some
+from upland.images.tree import Parts, Tree
 
 _TRAIN = ("train", "training")
 _TEST = ("test", "testing", "val", "valid", "validation")
+_UNSORTED = "{}: left out as unsorted: {}; move the images into classes, or rename the folder"
 
 
 def by_folder(tree: Tree) -> Listing:
@@ -30,16 +32,22 @@ def by_folder(tree: Tree) -> Listing:
             "or give --label if everything here is one class"
         )
     for name in branches:
-        if len(branches) == 1 or name.lower() in _TRAIN + _TEST:
+        if len(branches) == 1 or is_split_name(name):
             warnings += _doubt_one_class(tree.inside(name))
-    labels = {name: _label(name, tree.path) for name in branches}
+    labels = {name: _label(tree, (name,)) for name in branches}
+    if unsorted := [name for name, label in labels.items() if label is None]:
+        warnings.append(_UNSORTED.format(tree.path, some(unsorted)))
     items = [Item(source, labels[at[0]], read) for at, source, read in tree.images if len(at) > 1]
-    return Listing(items, warnings)
+    return Listing([item for item in items if item.label], warnings)
+
+
+def is_split_name(name: str) -> bool:
+    return name.lower() in _TRAIN + _TEST
 
 
 def split_names(tree: Tree) -> tuple[str | None, str | None]:
     """The tree's folders of training and of test images, as they are spelled."""
-    spelled = {name.lower(): name for name in tree.branches()}
+    spelled = {name.lower(): name for name in tree.branches() if (name,) not in tree.marks}
     train, test = (
         next((spelled[name] for name in names if name in spelled), None)
         for names in (_TRAIN, _TEST)
@@ -58,7 +66,7 @@ def refuse_split(tree: Tree) -> None:
     train, test = split_names(inner)
     if train and test:
         raise _is_split(inner, train, test)
-    if inner.name.lower() in _TRAIN + _TEST and not inner.loose():
+    if is_split_name(inner.name) and not inner.loose():
         raise UsageError(
             f"{tree.path} holds only {inner.name}/, which is not a class; give {inner.path}"
         )
@@ -79,7 +87,9 @@ def interleave(items: Iterable[Item]) -> list[Item]:
 def _single_class(tree: Tree, warnings: list[str]) -> list[Item]:
     if not tree.images:
         return []
-    label = _label(tree.name, tree.path)
+    if (label := _label(tree, ())) is None:
+        warnings.append(_UNSORTED.format(tree.path, "all of it"))
+        return []
     if tables := sorted(at[-1] for at in tree.other_files if at[-1].lower().endswith(".csv")):
         warnings.append(
             f"{tree.path} is read as the one class {label}; "
@@ -94,11 +104,11 @@ def _doubt_one_class(tree: Tree) -> list[str]:
     return [f"{tree.path} is read as one class; if its folders are the classes, give it instead"]
 
 
-def _label(folder: str, where: str) -> str:
+def _label(tree: Tree, folder: Parts) -> str | None:
     try:
-        return class_name(folder)
+        return label_of(folder[-1] if folder else tree.name, tree.marks.get(folder))
     except UplandError as error:
-        raise UsageError(f"{where}: {error}") from None
+        raise UsageError(f"{tree.path}: {error}") from None
 
 
 def _is_split(tree: Tree, train: str, test: str) -> UplandError:

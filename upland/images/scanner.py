@@ -12,12 +12,11 @@ from upland.images.folders import file_item, has_image_content, walk
 from upland.images.formats import named_as_image
 from upland.images.item import Item, Listing, reason
 from upland.images.names import class_name, escape, some, unescape
-from upland.images.tables import read_table
+from upland.images.tables import is_table, read_table
 from upland.images.tree import Tree, is_system_name
 
 AnyPath = str | os.PathLike[str]
 
-_TABLES = (".csv", ".tsv")
 _WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 
 
@@ -135,7 +134,7 @@ def _scan_file(path: Path, find_labels: bool) -> Listing:
         if find_labels:
             raise UsageError(f"{shown} has no class; give --label NAME, or the folder it is in")
         return Listing([file_item(str(path))])
-    if suffix in _TABLES:
+    if is_table(path):
         return read_table(path, with_labels=find_labels)
     if suffix in _WORKBOOKS:
         return Listing([], [f"{shown} is a workbook and is left out; save it as CSV UTF-8"])

@@ -26,6 +26,8 @@ _PATH_HEADINGS = (
     {"imageid", "id"},
 )
 _LABEL_HEADINGS = ({"label"}, {"labels", "class", "classname", "category"})
+_YES, _NO = {"true", "1", "yes"}, {"false", "0", "no", ""}
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 class _Columns(NamedTuple):
@@ -37,44 +39,88 @@ class _Columns(NamedTuple):
     header: list[str] | None
 
 
+class Row(NamedTuple):
+    name: str
+    """The cell that names the image."""
+    path: str
+    label: str | None
+
+
+def cell(text: str) -> str:
+    """A CSV cell that a spreadsheet will not run. Reading a table takes the apostrophe off."""
+    return f"'{text}" if text.lstrip("' ").startswith(_FORMULA_STARTS) else text
+
+
+def is_table(path: Path) -> bool:
+    return path.suffix.lower() in (".csv", ".tsv")
+
+
 def read_table(path: Path, *, with_labels: bool) -> Listing:
     """The images that a CSV file names, sorted by path. Missing ones stay in the list."""
+    rows, warnings = read_rows(path, files := FileLookup(path.parent), with_labels=with_labels)
+    if rows and not files.found_any:
+        raise UsageError(
+            f"{escape(str(path))}: none of its files exists, the first being "
+            f"{escape(rows[0].path)}; write paths relative to the CSV file"
+        )
+    items = (file_item(row.path, row.label) for row in rows)
+    return Listing(sorted(items, key=lambda item: item.source), warnings)
+
+
+def read_rows(path: Path, files: FileLookup, *, with_labels: bool) -> tuple[list[Row], list[str]]:
+    """The rows that count, and warnings of the others."""
     shown = escape(str(path))
     try:
-        listing, left_out = _read(_text(path), FileLookup(path.parent), with_labels)
+        rows, incomplete, unknown = _read(_text(path), files, with_labels)
     except UplandError as error:
         raise UsageError(f"{shown}: {error}") from None
-    if left_out:
-        listing.warnings.append(
-            f"{shown}: rows without a path or label are left out: line {some(map(str, left_out))}"
+    warnings = []
+    if unknown:
+        warnings.append(
+            f"{shown}: rows marked unknown are left out: line {some(map(str, unknown))}; "
+            "clear that mark where you have put the label right"
         )
-    if not listing.items:
-        listing.warnings.append(f"{shown} names no images; add rows of path,label")
-    return listing
+    if incomplete:
+        warnings.append(
+            f"{shown}: rows without a path or label are left out: line {some(map(str, incomplete))}"
+        )
+    if not rows:
+        warnings.append(f"{shown} names no images; add rows of path,label")
+    return rows, warnings
 
 
-def _read(text: str, files: FileLookup, with_labels: bool) -> tuple[Listing, list[int]]:
+def _read(
+    text: str, files: FileLookup, with_labels: bool
+) -> tuple[list[Row], list[int], list[int]]:
     columns = _find_columns(text, with_labels)
-    items, left_out = [], []
+    headings = [heading.lower() for heading in columns.header or ()] if with_labels else []
+    rows, incomplete, unknown = [], [], []
     for line, cells in _rows(text, columns.delimiter, strict=True):
         if line < columns.first_line or cells == columns.header:
             continue
         try:
-            name, label = _path_and_label(cells, columns)
-            if name and (label or not with_labels):
-                items.append(
-                    file_item(files.find(name), class_name(label) if with_labels else None)
-                )
+            name, label = map(_plain, _path_and_label(cells, columns))
+            if not name or (with_labels and not label):
+                incomplete.append(line)
+            elif "unknown" in headings and _is_unknown(dict(zip(headings, cells, strict=False))):
+                unknown.append(line)
             else:
-                left_out.append(line)
+                rows.append(Row(name, files.find(name), class_name(label) if with_labels else None))
         except UplandError as error:
             raise UsageError(f"line {line}: {error}") from None
-    if items and not files.found_any:
-        raise UsageError(
-            f"none of its files exists, the first being {items[0].source}; "
-            "write paths relative to the CSV file"
-        )
-    return Listing(sorted(items, key=lambda item: item.source)), left_out
+    return rows, incomplete, unknown
+
+
+def _plain(text: str) -> str:
+    return text[1:] if text and cell(text[1:]) == text else text
+
+
+def _is_unknown(row: dict[str, str]) -> bool:
+    """Whether the label is only the guess of `predict` at an image unlike all its classes."""
+    flag = row.get("unknown", "").lower()
+    if flag not in _YES | _NO and "probability" in row:
+        raise UsageError(f"{row['unknown']!r} under unknown is not clear; write true or false")
+    return flag in _YES
 
 
 def _text(path: Path) -> str:

@@ -45,6 +45,7 @@ class Tree:
     folders: set[Parts] = field(default_factory=set)
     other_files: list[Parts] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    marks: dict[Parts, Callable[[], bytes]] = field(default_factory=dict)  # by folder
 
     def branches(self) -> list[str]:
         """The top folders that hold images."""
@@ -65,6 +66,7 @@ class Tree:
             {parts[1:] for parts in self.folders if within(parts)},
             [parts[1:] for parts in self.other_files if within(parts)],
             self.warnings,
+            {parts[1:]: reader for parts, reader in self.marks.items() if parts[:1] == (name,)},
         )
 
     def descend(self, names: Iterable[str]) -> "Tree":

@@ -2,8 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from upland.backbones import hardware
 from upland.backbones.backbone import Backbone
@@ -30,6 +33,14 @@ Half precision could tip such a call, and the answer would then depend on the ma
 """
 
 
+class Classified(NamedTuple):
+    """A row for each readable image of a chunk, and the others by their place in it."""
+
+    probabilities: NDArray[np.float32]
+    novelty: NDArray[np.float32]
+    skipped: dict[int, Skipped]
+
+
 @dataclass(frozen=True)
 class Snapshot:
     """One whole version, ready to predict. Safe to share between threads."""
@@ -49,57 +60,58 @@ class Snapshot:
         self, chunk: Chunk, top: int = 1, cache: FeatureCache | None = None
     ) -> list[Prediction | Skipped]:
         """An answer for each image of the chunk, in order."""
-        precision = hardware.precision(bulk=False)
-        answers = self._answer(chunk, precision, max(top, 2), cache)
-        close = [
-            place
-            for place, answer in enumerate(answers)
-            if isinstance(answer, Prediction)
-            and any(c.probability > CLOSE_CALL * answer.probability for c in answer.top[1:2])
-        ]
-        if close and precision != "float32":
-            decided = self._answer([chunk[place] for place in close], "float32", max(top, 2), cache)
-            for place, answer in zip(close, decided, strict=True):
-                answers[place] = answer
-        return [
-            a.model_copy(update={"top": a.top[:top]}) if isinstance(a, Prediction) else a
-            for a in answers
-        ]
+        found = self.classify(chunk, cache)
+        answers: dict[int, Prediction | Skipped] = dict(found.skipped)
+        places = [place for place in range(len(chunk)) if place not in answers]
+        ranked = torch.from_numpy(found.probabilities).sort(dim=1, descending=True, stable=True)
+        rows = (ranked.values[:, :top], ranked.indices[:, :top], torch.from_numpy(found.novelty))
+        for place, values, columns, novelty in zip(
+            places, *(r.tolist() for r in rows), strict=True
+        ):
+            choices = tuple(
+                Choice(label=self.classes[c], probability=p)
+                for c, p in zip(columns, values, strict=True)
+            )
+            answers[place] = Prediction(
+                path=chunk[place].source,
+                label=choices[0].label,
+                probability=choices[0].probability,
+                unknown=is_unknown(novelty),
+                novelty=novelty,
+                top=choices,
+            )
+        return [answers[place] for place in range(len(chunk))]
 
-    def _answer(
-        self, chunk: Chunk, precision: Precision, top: int, cache: FeatureCache | None
-    ) -> list[Prediction | Skipped]:
+    def classify(self, chunk: Chunk, cache: FeatureCache | None = None) -> Classified:
+        precision = hardware.precision(bulk=False)
+        found = self._classify(chunk, precision, cache)
+        best = found.probabilities.max(1, keepdims=True)
+        close = np.flatnonzero((found.probabilities > CLOSE_CALL * best).sum(1) > 1)
+        if len(close) and precision != "float32":
+            readable = [image for place, image in enumerate(chunk) if place not in found.skipped]
+            decided = self._classify([readable[row] for row in close], "float32", cache)
+            found.probabilities[close], found.novelty[close] = (
+                decided.probabilities,
+                decided.novelty,
+            )
+        return found
+
+    def _classify(
+        self, chunk: Chunk, precision: Precision, cache: FeatureCache | None
+    ) -> Classified:
         # Numbered, because two images may have the same source.
         numbered = [
             Encoded(str(place), "", image.data, image.problem) for place, image in enumerate(chunk)
         ]
         found = extract(numbered, self.backbone, precision, cache)
-        answers: dict[int, Prediction | Skipped] = {
+        skipped = {
             int(image.path): Skipped(path=chunk[int(image.path)].source, reason=image.reason)
             for image in found.skipped
         }
-        if found.sources:
-            probabilities, novelty = self.scorer.classify(found.features)
-            ranked = torch.from_numpy(probabilities).sort(dim=1, descending=True, stable=True)
-            rows = (
-                ranked.values[:, :top].tolist(),
-                ranked.indices[:, :top].tolist(),
-                novelty.tolist(),
-            )
-            for place, values, columns, how_new in zip(map(int, found.sources), *rows, strict=True):
-                choices = tuple(
-                    Choice(label=self.classes[c], probability=p)
-                    for c, p in zip(columns, values, strict=True)
-                )
-                answers[place] = Prediction(
-                    path=chunk[place].source,
-                    label=choices[0].label,
-                    probability=choices[0].probability,
-                    unknown=is_unknown(how_new),
-                    novelty=how_new,
-                    top=choices,
-                )
-        return [answers[place] for place in range(len(chunk))]
+        if not found.sources:
+            nothing = np.zeros((0, len(self.classes)), np.float32)
+            return Classified(nothing, nothing[:, 0], skipped)
+        return Classified(*self.scorer.classify(found.features), skipped)
 
 
 class Predictor:

@@ -96,8 +96,8 @@ class Blobs:
         spans = itertools.pairwise([0, *cuts, len(values)]) if values else ()
         return tuple(self.put(json.dumps(values[a:b]).encode()) for a, b in spans)
 
-    def get_texts(self, pages: Pages) -> list[str]:
-        return [text for page in self.get(pages) for text in json.loads(page)]
+    def get_list(self, pages: Pages) -> list[Any]:
+        return [value for page in self.get(pages) for value in json.loads(page)]
 
 
 class StoredBlobs(Mapping[str, bytes]):

@@ -72,6 +72,8 @@ class Manifest(Record):
     """Whether the learner's state follows from the exemplars alone."""
     derived: tuple[str, ...] = ()
     """The learner's tensors that can be made again. Only the current version has to hold them."""
+    dismissed: Pages = ()
+    """A key for each file whose image was forgotten, so that `sync` does not learn it again."""
 
 
 class Receipt(Record):
@@ -85,6 +87,8 @@ class Receipt(Record):
     learned: int = 0
     duplicates: int = 0
     forgotten: int = 0
+    moved: int = 0
+    """After `sync`, the images that changed their class."""
     undone: int | None = None
     """After `undo`, the version to restore in order to have the change back."""
     tags: tuple[str, ...] = ()

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 
 from upland.backbones.spec import BackboneSpec
 from upland.errors import UsageError
-from upland.examples import Digests, Examples, Members, as_bytes
+from upland.examples import Digests, Examples, Members, Sources, as_bytes, as_digests
 from upland.settings import Settings
 from upland.storage.blobs import Blobs, Pages, StoredBlobs, cuts_by_content
 from upland.storage.format import ClassRecord, Manifest
@@ -38,6 +38,7 @@ class Version:
     learner: Mapping[str, "Tensor"] = field(default_factory=dict)
     refittable: bool = False
     derived: tuple[str, ...] = ()
+    dismissed: frozenset[bytes] = frozenset()
 
     @classmethod
     def load(cls, manifest: Manifest, blobs: Blobs) -> "Version":
@@ -47,6 +48,7 @@ class Version:
             "parts": StoredBlobs(blobs, manifest.backbone.parts if manifest.backbone else set()),
             "classes": classes,
             "learner": StoredTensors(manifest.learner, blobs),
+            "dismissed": _get_keys(manifest.dismissed, blobs),
         }
         return cls(**dict(manifest) | stored)
 
@@ -63,6 +65,7 @@ class Version:
             learner=_tensor_pages(self.learner, blobs, known),
             refittable=self.refittable,
             derived=self.derived,
+            dismissed=_put_keys(self.dismissed, blobs),
         )
 
     @property
@@ -123,8 +126,9 @@ class StoredClass:
         return digests_of([self.record], self.blobs)[0]
 
     @property
-    def sources(self) -> list[str]:
-        return self.blobs.get_texts(self.record.sources)
+    def sources(self) -> list[Sources]:
+        stored = self.blobs.get_list(self.record.sources)
+        return [(each,) if isinstance(each, str) else tuple(each) for each in stored]
 
     def exemplars(self, limit: int | None = None) -> NDArray[Any]:
         pages, wanted = self.record.features, self.kept if limit is None else min(limit, self.kept)
@@ -192,7 +196,7 @@ def _record(name: str, members: Members, blobs: Blobs) -> ClassRecord:
         images=examples.images,
         kept=examples.kept,
         digests=blobs.put_array(examples.digests, cuts),
-        sources=blobs.put_list(examples.sources, cuts),
+        sources=blobs.put_list([each if each[1:] else each[0] for each in examples.sources], cuts),
         features=blobs.put_array(features, cuts_by_content(lots[: examples.kept], page_rows)),
     )
 
@@ -208,6 +212,18 @@ def _tensor_pages(state: Mapping[str, "Tensor"], blobs: Blobs, known: object) ->
             pages[name] = blobs.put_array(tensor.numpy())
             blobs.parsed["tensor", pages[name]] = tensor
     return pages
+
+
+def _get_keys(pages: Pages, blobs: Blobs) -> frozenset[bytes]:
+    def read(unread: list[Pages]) -> Iterator[frozenset[bytes]]:
+        return (frozenset(as_bytes(keys)) for keys in blobs.get_arrays(unread))
+
+    return blobs.remembered("keys", [pages], read)[0] if pages else frozenset()
+
+
+def _put_keys(keys: frozenset[bytes], blobs: Blobs) -> Pages:
+    rows = as_digests(sorted(keys))
+    return blobs.put_array(rows, cuts_by_content(_lots(rows), PAGE_IMAGES)) if keys else ()
 
 
 def _lots(digests: Digests) -> NDArray[np.uint32]:

@@ -134,7 +134,7 @@ class Batches:
             held = self.pictures(batch, chunk)
             return {d: partial(bytes, held[d.hex()]) for d in digests if d.hex() in held}
 
-        items, lost = recover([(digest, source) for digest, _, source, _ in part.rows()], copies)
+        items, lost = recover([(digest, (source,)) for digest, _, source, _ in part.rows()], copies)
         rows = [row for row in part.rows() if row[0] in items]
         return [replace(items[d], label=label, source=source) for d, label, source, _ in rows], lost
 

@@ -15,7 +15,7 @@ from upland.streaming.states import Batches
 from upland.streaming.wire import Fields, Header
 from upland.training.batches import STALE, Batch
 from upland.training.commands import Prune
-from upland.training.writer import Writer
+from upland.training.writer import CheckSwitch, Writer
 
 log = logging.getLogger(__name__)
 
@@ -78,16 +78,14 @@ class Steps:
     def _apply(self, marker: Header, fields: Fields) -> None:
         if isinstance(command := wire.read_command(fields), Prune):
             self.batches.clear_pictures()
-        receipt = self.writer.apply(command, self._staged(marker, fields))
+        receipt = self.writer.apply(command, self._staged(marker, fields), self._check())
         log.info("Version %d: %s.", receipt.version, receipt.change)
         self._tidy(marker)
 
     def _learn(self, learning: dict[Header, Batch]) -> list[Header]:
         """Gives the batches whose features a new backbone has just made stale."""
         began, stale = time.monotonic(), []
-        # Without pictures, a batch that is just being extracted could not follow a revision.
-        check = self.batches.check_switch if self.writer.repository.read().head.pictures else None
-        receipts = self.writer.learn([*learning.values()], check)
+        receipts = self.writer.learn([*learning.values()], self._check())
         for marker, receipt in zip(learning, receipts, strict=True):
             if receipt.error == STALE:
                 stale.append(marker)
@@ -104,6 +102,10 @@ class Steps:
         if sum(len(batch.parts) for batch in learning.values()) > LARGE_STEP_CHUNKS:
             release_freed_memory()
         return stale
+
+    def _check(self) -> CheckSwitch | None:
+        """Without pictures, a batch that is just being extracted could not follow a revision."""
+        return self.batches.check_switch if self.writer.repository.read().head.pictures else None
 
     def _staged(self, marker: Header, fields: Fields) -> Batch:
         backbone, parts = self.writer.repository.read().current.backbone, []

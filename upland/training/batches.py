@@ -4,17 +4,21 @@ import collections
 import functools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from upland.backbones.extracted import Extracted, none_readable
 from upland.errors import UsageError
 from upland.examples import Edit, Examples
+from upland.records import Skipped
 from upland.storage.version import Version
-from upland.training.plan import Plan, refuse_near_twins, with_sources
+from upland.training.plan import Plan, joined_sources, refuse_near_twins, with_sources
 from upland.wording import counted
 
 MAX_WARNINGS = 100
+BOTH_LABELS = "{} ({}) and {} ({}) are the same image; it is learned under both labels"
 STALE = "the model's backbone changed while the batch was on its way; send it again"
 
 
@@ -34,41 +38,52 @@ class Batch:
             raise UsageError(STALE)
         return parts
 
+    def features(self, version: Version) -> dict[bytes, NDArray[Any]]:
+        """By digest."""
+        return {row[0]: row[3] for part in self.readable_parts(version) for row in part.rows()}
+
+    @property
+    def skipped(self) -> tuple[Skipped, ...]:
+        return tuple(image for part in self.parts for image in part.skipped)
+
 
 def plan_learning(version: Version, batch: Batch) -> Plan:
     """An example is a digest and a label. The same pair again is a duplicate."""
-    skipped = tuple(image for part in batch.parts for image in part.skipped)
     if not (parts := batch.readable_parts(version)):
-        raise none_readable(skipped)
+        raise none_readable(batch.skipped)
     refuse_near_twins(version.classes, sorted({label for part in parts for label in part.labels}))
     stored_sources = functools.cache(lambda name: version.classes[name].sources)
-    # For each image, its row under each label; or, if it is new, its source.
-    places: dict[bytes, dict[str, int | str]] = collections.defaultdict(dict)
+    rows: dict[bytes, dict[str, int]] = collections.defaultdict(dict)
     for digest, name, row in version.find(np.concatenate([part.digests for part in parts])):
-        places[digest][name] = row
-    new, seen, duplicates, warnings = collections.defaultdict(list), [], 0, list(batch.warnings)
+        rows[digest][name] = row
+    # For each image, the sources that it comes from under each label.
+    given: dict[bytes, dict[str, list[str]]] = collections.defaultdict(dict)
+    new, warnings = collections.defaultdict(list), list(batch.warnings)
     for digest, label, source, features in (row for part in parts for row in part.rows()):
-        if (place := places[digest].get(label)) is not None:
-            seen += [(label, place, source)] if isinstance(place, int) else []
-            duplicates += 1
-            continue
-        for other, place in list(places[digest].items())[:1]:
-            theirs = place if isinstance(place, str) else stored_sources(other)[place]
-            warnings.append(
-                f"{source} ({label}) and {theirs} ({other}) are the same image; "
-                "it is learned under both labels"
-            )
-        places[digest][label] = source
-        new[label].append((digest, source, features))
-    if len(warnings) > MAX_WARNINGS:
-        warnings[MAX_WARNINGS:] = [f"and {len(warnings) - MAX_WARNINGS} more warnings"]
+        if label not in given[digest] and label not in rows[digest]:
+            others = [(name, stored_sources(name)[row]) for name, row in rows[digest].items()]
+            for other, theirs in [*others, *given[digest].items()][:1]:
+                warnings.append(BOTH_LABELS.format(source, label, theirs[0], other))
+            new[label].append((digest, features))
+        given[digest].setdefault(label, []).append(source)
     learned = sum(map(len, new.values()))
-    facts = {"learned": learned, "duplicates": duplicates, "skipped": skipped, "warnings": warnings}
+    facts = {
+        "learned": learned,
+        "duplicates": sum(len(part.labels) for part in parts) - learned,
+        "skipped": batch.skipped,
+        "warnings": capped(warnings),
+    }
+    seen = {(n, row): given[d][n] for d in rows for n, row in rows[d].items() if n in given[d]}
     if not new:
         return Plan(with_sources(version, seen), facts=facts)
-    return Plan(
-        with_sources(version, seen),
-        f"learned {counted(learned, 'image')} of {counted(len(new), 'class')}",
-        Edit(added={label: Examples.of(rows) for label, rows in sorted(new.items())}),
-        facts,
-    )
+    added = {
+        label: Examples.of((d, joined_sources(given[d][label]), features) for d, features in each)
+        for label, each in sorted(new.items())
+    }
+    change = f"learned {counted(learned, 'image')} of {counted(len(new), 'class')}"
+    return Plan(with_sources(version, seen), change, Edit(added=added), facts)
+
+
+def capped(warnings: Sequence[str]) -> list[str]:
+    more = len(warnings) - MAX_WARNINGS
+    return [*warnings[:MAX_WARNINGS], *[f"and {more} more warnings"] * (more > 0)]

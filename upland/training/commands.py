@@ -14,6 +14,8 @@ class ImageRef(Record):
 
     source: str
     digest: str | None = Field(default=None, pattern=ID_PATTERN)
+    label: str | None = None
+    """In a `Relabel`, their right class, if it is not the command's."""
 
 
 class Forget(Record):
@@ -33,7 +35,26 @@ class Rename(Record):
 class Relabel(Record):
     do: Literal["relabel"] = "relabel"
     images: tuple[ImageRef, ...] = Field(min_length=1)
-    label: str
+    label: str | None = None
+
+
+class Filed(Record):
+    source: str
+    label: str | None = None
+    """The class that its folder names. None if it may be as it was, but could not be looked at."""
+
+
+class Sync(Record):
+    """How a folder differs from what the model has recorded of it."""
+
+    do: Literal["sync"] = "sync"
+    folder: str
+    former: tuple[str, ...] = ()
+    """Where the folder used to be."""
+    images: dict[Annotated[str, Field(pattern=ID_PATTERN)], tuple[Filed, ...]] = {}
+    """By digest: all files that the folder now has of each image that differs."""
+    dismissed: tuple[Annotated[str, Field(pattern=ID_PATTERN)], ...] = ()
+    """The keys of dismissed files that have moved with the folder."""
 
 
 class Undo(Record):
@@ -60,5 +81,5 @@ class Prune(Record):
     do: Literal["prune"] = "prune"
 
 
-Command = Forget | Rename | Relabel | Undo | Restore | Tag | Prune
+Command = Forget | Rename | Relabel | Sync | Undo | Restore | Tag | Prune
 COMMAND: TypeAdapter[Command] = TypeAdapter(Annotated[Command, Field(discriminator="do")])

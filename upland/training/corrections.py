@@ -1,10 +1,10 @@
 """Forgetting, renaming and relabelling, as plans for a step."""
 
 import collections
+import functools
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -16,17 +16,18 @@ from upland.images import class_name
 from upland.images.archives import SEPARATOR
 from upland.storage.version import Version
 from upland.training.commands import Forget, ImageRef, Relabel, Rename
-from upland.training.plan import Plan, refuse_near_twins, with_sources
+from upland.training.plan import Plan, is_path, refuse_near_twins
 from upland.wording import counted
 
-Rows = dict[str, Positions]
+Place = tuple[str, int]
+"""An example's class and row."""
 
 
 def plan_forgetting(version: Version, command: Forget) -> Plan:
     only = None if command.label is None else class_name(command.label)
     images = None if only is None else version.members(only).images
     if command.images:
-        rows, _ = locate(version, command.images, only)
+        rows = _by_class(itertools.chain(*locate(version, command.images, only)))
     elif only is not None and images:
         rows = {only: np.arange(images)}
     else:
@@ -56,68 +57,76 @@ def plan_relabelling(
     version: Version, command: Relabel, extracted: Mapping[bytes, NDArray[Any]]
 ) -> Plan:
     """`extracted` has features for images whose own a bounded memory has dropped."""
-    label = class_name(command.label)
-    refuse_near_twins(version.classes, [label])
-    rows, seen = locate(version, command.images)
-    start, staying = with_sources(version, seen), rows.pop(label, None)
-    if not rows and start is version:
-        first = command.images[0].source
+    labels: dict[bytes, str] = {}
+    leaving = []
+    digests = functools.cache(lambda name: as_bytes(version.classes[name].digests))
+    for image, places in zip(command.images, locate(version, command.images), strict=True):
+        label = class_name(image.label or command.label or "")
+        for name, row in places:
+            if (first := labels.setdefault(digests(name)[row], label)) != label:
+                raise UsageError(
+                    f"{image.source} is to become both {first!r} and {label!r}; give it one label"
+                )
+            leaving += [(name, row)] * (name != label)
+    refuse_near_twins(version.classes, sorted(set(labels.values())))
+    if not (rows := _by_class(leaving)):
+        first, label = command.images[0].source, next(iter(labels.values()))
         raise UsageError(f"{first} is already labelled {label!r}; give another label")
-    if not rows:
-        return Plan(start)
-    placed = set(() if staying is None else as_bytes(start.classes[label].digests))
-    moving, moved = [], set()
+    placed = {d for d, name, _ in version.find(as_digests(labels)) if name == labels[d]}
+    moving, moved = collections.defaultdict(list), set()
     for name, own in rows.items():
-        leaving = start.classes[name].load().select(own)
-        each = as_bytes(leaving.digests), leaving.sources, leaving.features
-        for digest, source, features in itertools.zip_longest(*each):
+        examples = version.classes[name].load().select(own)
+        each = as_bytes(examples.digests), examples.sources, examples.features
+        for digest, sources, features in itertools.zip_longest(*each):
             moved.add(digest)
             if digest in placed:
                 continue
             if features is None and (features := extracted.get(digest)) is None:
                 raise UsageError(
-                    f"the memory has dropped the features of {source}; "
+                    f"the memory has dropped the features of {sources[0]}; "
                     "give the image's file, or `upland forget` it"
                 )
             placed.add(digest)
-            moving.append((digest, source, features))
-    edit = Edit(removed=rows, added={label: Examples.of(moving)} if moving else {})
-    change = f"relabelled {counted(len(moved), 'image')} as {label}"
-    return Plan(start, change, edit, {"learned": len(moved)})
+            moving[labels[digest]].append((digest, sources, features))
+    edit = Edit(removed=rows, added={k: Examples.of(each) for k, each in sorted(moving.items())})
+    label, *others = {labels[digest] for digest in moved}
+    change = f"relabelled {counted(len(moved), 'image')}" + f" as {label}" * (not others)
+    return Plan(version, change, edit, {"learned": len(moved)})
 
 
 def locate(
     version: Version, images: Sequence[ImageRef], only: str | None = None
-) -> tuple[Rows, list[tuple[str, int, str]]]:
-    """The rows of these images, and where those that were known by their content were seen.
+) -> list[list[Place]]:
+    """The examples of each of these images, in any class or `only` in one.
 
-    The others are found by path: the file or its folder may be gone, or edited since.
+    Those whose content is not known are found by path: the file may be gone, or edited since.
     """
-    places: dict[str, list[tuple[str, int]]] = collections.defaultdict(list)
+    places: dict[str, list[Place]] = collections.defaultdict(list)
     digests = as_digests(bytes.fromhex(image.digest) for image in images if image.digest)
     for digest, name, row in version.find(digests):
         if only in (None, name):
             places[digest.hex()].append((name, row))
-    seen = [
-        (*place, image.source) for image in images for place in places.get(image.digest or "", ())
-    ]
     unknown = (image.source for image in images if image.digest not in places)
-    if paths := {_as_path(source) for source in unknown if PurePath(source).is_absolute()}:
+    if paths := {as_path(source) for source in unknown if is_path(source)}:
         for name in version.classes if only is None else [only]:
-            for row, source in enumerate(version.classes[name].sources):
-                folders = itertools.accumulate(_as_path(source).split("/"), "{}/{}".format)
-                for path in paths.intersection(folders):
-                    places[path].append((name, row))
-    rows, within = collections.defaultdict(set), "" if only is None else f" as {only!r}"
-    for image in images:
-        found = places.get(image.digest or "") or places.get(_as_path(image.source), [])
-        for name, row in found:
-            rows[name].add(row)
-        if not found:
-            raise UsageError(f"the model has not learned {image.source}{within}; check the path")
-    return {name: np.array(sorted(own), np.intp) for name, own in rows.items()}, seen
+            for row, sources in enumerate(version.classes[name].sources):
+                for parts in (as_path(source).split("/") for source in sources):
+                    for path in paths.intersection(itertools.accumulate(parts, "{}/{}".format)):
+                        places[path].append((name, row))
+    found = [places.get(i.digest or "") or places.get(as_path(i.source), []) for i in images]
+    for image in (image for image, own in zip(images, found, strict=True) if not own):
+        within = "" if only is None else f" as {only!r}"
+        raise UsageError(f"the model has not learned {image.source}{within}; check the path")
+    return found
 
 
-def _as_path(source: str) -> str:
+def as_path(source: str) -> str:
     """An archive counts as a folder."""
     return source.replace(SEPARATOR, "/")
+
+
+def _by_class(places: Iterable[Place]) -> dict[str, Positions]:
+    rows = collections.defaultdict(set)
+    for name, row in places:
+        rows[name].add(row)
+    return {name: np.array(sorted(own), np.intp) for name, own in rows.items()}

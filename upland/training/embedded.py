@@ -49,14 +49,18 @@ def learn(
 
 
 def apply(
-    command: Command, items: Sequence[Item], repository: Repository, backbones: Backbones
+    command: Command,
+    items: Sequence[Item],
+    repository: Repository,
+    backbones: Backbones,
+    check: CheckSwitch,
 ) -> Receipt:
     """Carry out a command, which needs the features of `items`."""
     if not items:
         return Writer(repository).apply(command, Batch(new_batch_id()))
     history = repository.read()
     with extracted(items, repository, history, backbones.of(history.current)) as batch:
-        return Writer(repository).apply(command, batch)
+        return Writer(repository).apply(command, batch, check)
 
 
 @contextlib.contextmanager

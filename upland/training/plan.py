@@ -1,16 +1,18 @@
 """What a change asks of a version, worked out before anything is learned."""
 
+import collections
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import PurePath
 from typing import Any
 
 from upland.errors import UsageError
-from upland.examples import Edit, as_bytes
+from upland.examples import Edit, Members, Sources, as_bytes
+from upland.images.chunks import image_digest
 from upland.storage.version import Version
 
-Sighting = tuple[bytes, str]
-"""An image's digest, and a source that it came from."""
+Sighting = tuple[bytes, Sources]
+"""An image's digest, and where it came from."""
 
 
 @dataclass(frozen=True)
@@ -25,30 +27,73 @@ class Plan:
     forgotten: Sequence[bytes] = ()
 
 
+def sightings_of(members: Members) -> list[Sighting]:
+    return list(zip(as_bytes(members.digests), members.sources, strict=True))
+
+
 def sightings_after(plan: Plan) -> dict[str, list[Sighting]]:
-    """Each class's examples, after a plan that only adds some."""
-    classes: dict[str, list[Sighting]] = {}
-    for name, each in [*plan.start.classes.items(), *(plan.edit or Edit()).added.items()]:
-        classes.setdefault(name, []).extend(zip(as_bytes(each.digests), each.sources, strict=True))
-    return classes
+    """Each class's examples, after a plan that merges no classes."""
+    edit, classes = plan.edit or Edit(), {}
+    for name, members in plan.start.classes.items():
+        leaving = set(edit.removed.get(name, ()))
+        classes[name] = [s for row, s in enumerate(sightings_of(members)) if row not in leaving]
+    for name, examples in edit.added.items():
+        classes.setdefault(name, []).extend(sightings_of(examples))
+    return {name: each for name, each in classes.items() if each}
 
 
-def with_sources(version: Version, seen: Iterable[tuple[str, int, str]]) -> Version:
-    """Follow images to where they were last seen, given as class, row and source.
+def is_path(source: str) -> bool:
+    """Other sources, such as `image 3`, do not lead back to their image."""
+    return os.path.isabs(source)  # noqa: PTH117 (a Path for each source is slow)
 
-    Only a path counts. Other sources, such as `image 3`, would not lead back to the image.
-    """
-    by_class: dict[str, dict[int, list[str]]] = {}
-    for name, row, source in seen:
-        if PurePath(source).is_absolute():
-            by_class.setdefault(name, {}).setdefault(row, []).append(source)
-    classes, has_moved = dict(version.classes), False
-    for name, rows in by_class.items():
-        sources = classes[name].sources
-        if moved := {row: paths[0] for row, paths in rows.items() if sources[row] not in paths}:
-            sources = [moved.get(row, source) for row, source in enumerate(sources)]
-            classes[name], has_moved = replace(classes[name].load(), sources=sources), True
-    return replace(version, classes=classes) if has_moved else version
+
+def joined_sources(later: Sequence[str], earlier: Sources = ()) -> Sources:
+    """The paths, latest first, and then one other source to stand for all that are no paths."""
+    leading = earlier[:1] if earlier[:1] and earlier[0] in later else ()
+    paths = dict.fromkeys(filter(is_path, (*leading, *later, *earlier)))
+    return (*paths, *[source for source in (*earlier, *later) if not is_path(source)][:1])
+
+
+def with_sources(version: Version, seen: Mapping[tuple[str, int], Sequence[str]]) -> Version:
+    """With more sources for some examples, each given by its class and row."""
+    known = {name: version.classes[name].sources for name in {name for name, _ in seen}}
+    joined: dict[str, dict[int, Sources]] = collections.defaultdict(dict)
+    for (name, row), later in seen.items():
+        if (sources := joined_sources(later, known[name][row])) != known[name][row]:
+            joined[name][row] = sources
+    return with_replaced_sources(version, joined)
+
+
+def with_replaced_sources(version: Version, new: Mapping[str, Mapping[int, Sources]]) -> Version:
+    """`new` is by class and row."""
+    changed = {}
+    for name, rows in new.items():
+        if rows:
+            examples = version.classes[name].load()
+            sources = [rows.get(row, old) for row, old in enumerate(examples.sources)]
+            changed[name] = replace(examples, sources=sources)
+    return replace(version, classes={**version.classes, **changed}) if changed else version
+
+
+def file_key(digest: bytes, source: str) -> bytes:
+    """Stands for an image at a path, and gives away neither."""
+    return image_digest(digest + source.encode(errors="surrogatepass"))
+
+
+def with_dismissals(plan: Plan, *, of_removed: bool) -> Plan:
+    """The files of examples that a correction removes are dismissed, until they are added again."""
+    if (edit := plan.edit) is None or not (of_removed or plan.start.dismissed):
+        return plan
+    keys = set(plan.start.dismissed)
+    for name, rows in edit.removed.items() if of_removed else ():
+        keys |= _file_keys(map(sightings_of(plan.start.classes[name]).__getitem__, rows))
+    for examples in edit.added.values():
+        keys -= _file_keys(sightings_of(examples))
+    return replace(plan, start=replace(plan.start, dismissed=frozenset(keys)))
+
+
+def _file_keys(sightings: Iterable[Sighting]) -> set[bytes]:
+    return {file_key(d, source) for d, each in sightings for source in each if is_path(source)}
 
 
 def refuse_near_twins(known: Iterable[str], arriving: Iterable[str]) -> None:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from upland.errors import UsageError
+from upland.examples import Sources
 from upland.images import Item, Unreadable, reopen
 from upland.images.chunks import image_digest
 from upland.images.names import some
@@ -32,12 +33,12 @@ def finder(
     known: Iterable[Sighting], copies: Copies
 ) -> Callable[[Sequence[bytes]], dict[bytes, Item]]:
     """A function that finds all of the known images that it is asked for, or raises."""
-    sources = collections.defaultdict(list)
-    for digest, source in known:
-        sources[digest].append(source)
+    sources: dict[bytes, Sources] = collections.defaultdict(tuple)
+    for digest, own in known:
+        sources[digest] += own
 
     def find(digests: Sequence[bytes]) -> dict[bytes, Item]:
-        found, lost = recover([(d, source) for d in digests for source in sources[d]], copies)
+        found, lost = recover([(digest, sources[digest]) for digest in digests], copies)
         if lost:
             raise missing(lost, "put them back, or `upland forget` them")
         return found
@@ -59,15 +60,18 @@ def recover(wanted: Sequence[Sighting], copies: Copies) -> tuple[dict[bytes, Ite
     """
     found: dict[bytes, Item] = {}
     lost: dict[bytes, Skipped] = {}
-    with progress("Checking the files", len(wanted)) as advance:
-        for (digest, source), item in zip(wanted, reopen([s for _, s in wanted]), strict=True):
+    files = [(digest, source) for digest, sources in wanted for source in sources]
+    with progress("Checking the files", len(files)) as advance:
+        for (digest, source), item in zip(files, reopen([s for _, s in files]), strict=True):
+            advance(1)
+            if digest in found:
+                continue
             try:
                 if item is None or image_digest(item.read()) != digest:
                     raise Unreadable("changed since it was learned" if item else "gone")
-                found.setdefault(digest, replace(item, label=""))
+                found[digest] = replace(item, label="")
             except Unreadable as problem:
-                lost[digest] = Skipped(path=source, reason=str(problem))
-            advance(1)
+                lost.setdefault(digest, Skipped(path=source, reason=str(problem)))
     if gone := [digest for digest in lost if digest not in found]:
         for digest, read in copies(gone).items():
             found[digest] = Item(lost[digest].path, "", read, original=digest)

@@ -1,4 +1,4 @@
-"""Whether a batch should change the backbone too, and to what. Only what is cheap is done."""
+"""Whether a step should change the backbone too, and to what. Only what is cheap is done."""
 
 from collections.abc import Callable, Sequence
 
@@ -12,9 +12,9 @@ from upland.backbones.reextraction import Reextraction, required
 from upland.backbones.trial import Trial
 from upland.examples import all_kept, as_digests
 from upland.storage.version import Version
-from upland.training.batches import Batch, plan_learning
+from upland.training.batches import Batch
 from upland.training.plan import Sighting, sightings_after
-from upland.training.step import Rebuild
+from upland.training.step import Correction, Rebuild, plan_of
 
 SMALL_MODEL_IMAGES = 2000
 """So many are learned afresh in seconds."""
@@ -28,9 +28,12 @@ must grow only with the logarithm of the model's size."""
 
 
 def revision(
-    version: Version, batch: Batch, reach: Callable[[Sequence[Sighting]], Reextraction]
+    version: Version,
+    change: Batch | Correction,
+    reach: Callable[[Sequence[Sighting]], Reextraction],
 ) -> Rebuild | None:
     """`reach` leads to the images of some examples. Raises if one that is needed is gone."""
+    batch = change if isinstance(change, Batch) else change.batch
     arriving, settings = sum(len(part.labels) for part in batch.parts), version.settings
     total = version.images + arriving
     if not (settings.preset and version.backbone and version.backbone.fit):
@@ -40,7 +43,7 @@ def revision(
     # A bounded memory promises to do without the images that it has dropped.
     if settings.memory is not None and (total > settings.memory or not all_kept(version.classes)):
         return None
-    if (plan := plan_learning(version, batch)).edit is None:
+    if not ((plan := plan_of(version, change)).edit and plan.edit.added):
         return None
     classes, present = sightings_after(plan).values(), Backbone(version.backbone, version.parts)
     sample = Sample.of(as_digests(digest for digest, _ in each) for each in classes)

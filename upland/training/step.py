@@ -15,9 +15,10 @@ from upland.examples import Edit, Examples, all_kept
 from upland.settings import Settings
 from upland.storage.version import StoredClass, Version
 from upland.training.batches import Batch, plan_learning
-from upland.training.commands import Forget, Relabel, Rename
+from upland.training.commands import Forget, Relabel, Rename, Sync
 from upland.training.corrections import plan_forgetting, plan_relabelling, plan_renaming
-from upland.training.plan import Plan, Sighting, sightings_after
+from upland.training.plan import Plan, sightings_after, with_dismissals
+from upland.training.syncing import plan_syncing
 from upland.wording import counted
 
 if TYPE_CHECKING:
@@ -37,9 +38,9 @@ FITTED_ON = (
 
 @dataclass(frozen=True)
 class Correction:
-    command: Forget | Rename | Relabel
+    command: Forget | Rename | Relabel | Sync
     batch: Batch
-    """With the moving images whose features a bounded memory has dropped."""
+    """With the images whose features the version lacks."""
 
 
 @dataclass(frozen=True)
@@ -55,9 +56,9 @@ class Rebuild:
 
 @dataclass(frozen=True)
 class Revision:
-    """Learn a batch, and with it all earlier examples, through another backbone."""
+    """Make a change, and learn all examples that it leaves through another backbone."""
 
-    batch: Batch
+    change: Batch | Correction
     rebuild: Rebuild
 
 
@@ -82,7 +83,7 @@ def step(
     defer: bool = False,
 ) -> Outcome:
     """With `defer`, a batch's learning is left to `made_whole`, which can do many at once."""
-    plan = _plan(version, change)
+    plan = plan_of(version, change)
     if plan.edit is None:
         return Outcome(plan.start, plan.change, plan.facts, plan.forgotten)
     from upland.backbones.fit import Fit
@@ -135,33 +136,39 @@ def made_whole(version: Version, near: Version) -> Version:
     )
 
 
-def _plan(version: Version, change: Change) -> Plan:
+def plan_of(version: Version, change: Change) -> Plan:
     match change:
         case Batch():
-            return plan_learning(version, change)
-        case Correction(Forget() as command):
+            return with_dismissals(plan_learning(version, change), of_removed=False)
+        case Correction(Sync() as command, batch):
+            return with_dismissals(plan_syncing(version, command, batch), of_removed=False)
+        case Correction():
+            return with_dismissals(_plan_correcting(version, change), of_removed=True)
+        case Revision(first, rebuild):
+            again = _plan_rebuilding(plan := plan_of(version, first), rebuild)
+            words, facts = f"{plan.change}, and {again.change}", {**plan.facts, "revised": True}
+            return replace(again, change=words, facts=facts, forgotten=plan.forgotten)
+        case Rebuild():
+            return _plan_rebuilding(Plan(version), change)
+
+
+def _plan_correcting(version: Version, change: Correction) -> Plan:
+    match command := change.command:
+        case Forget():
             return plan_forgetting(version, command)
-        case Correction(Rename() as command):
+        case Rename():
             return plan_renaming(version, command)
-        case Correction(Relabel() as command, batch):
-            rows = (row for part in batch.readable_parts(version) for row in part.rows())
-            return plan_relabelling(version, command, {row[0]: row[3] for row in rows})
-        case Revision(batch, rebuild):
-            plan = plan_learning(version, batch)
-            again = _plan_rebuilding(sightings_after(plan), rebuild)
-            facts = {**plan.facts, "revised": True}
-            return replace(again, change=f"{plan.change}, and {again.change}", facts=facts)
-    assert isinstance(change, Rebuild)
-    return _plan_rebuilding(sightings_after(Plan(version)), change)
+    assert isinstance(command, Relabel)
+    return plan_relabelling(version, command, change.batch.features(version))
 
 
-def _plan_rebuilding(classes: Mapping[str, Sequence[Sighting]], change: Rebuild) -> Plan:
+def _plan_rebuilding(first: Plan, change: Rebuild) -> Plan:
     added, features = {}, change.features
-    for name, each in classes.items():
-        if rows := [(d, source, features[d]) for d, source in each if d in features]:
+    for name, each in sightings_after(first).items():
+        if rows := [(d, sources, features[d]) for d, sources in each if d in features]:
             added[name] = Examples.of(rows)
     learned = sum(examples.images for examples in added.values())
-    start = Version(change.settings, change.backbone, change.parts)
+    start = Version(change.settings, change.backbone, change.parts, dismissed=first.start.dismissed)
     return Plan(start, change.change, Edit(added=added) if added else None, {"learned": learned})
 
 

@@ -4,13 +4,13 @@ import re
 from typing import Any
 
 from upland.errors import UsageError
-from upland.examples import as_bytes, as_digests
+from upland.examples import as_digests
 from upland.storage.format import Entry
 from upland.storage.history import History
 from upland.storage.version import StoredClass
 from upland.training.batches import Batch
 from upland.training.commands import Forget, ImageRef, Restore, Tag, Undo
-from upland.training.plan import with_sources
+from upland.training.plan import sightings_of, with_sources
 from upland.training.step import Correction, made_whole, step
 
 TAG = re.compile(r"(?!\d+$)\w[\w.+@:-]{0,99}")
@@ -88,11 +88,13 @@ def _returned_to(history: History, entry: Entry, change: str) -> History:
         each.record.sources for each in version.classes.values() if isinstance(each, StoredClass)
     }
     newer = {
-        digest: source
-        for members in now.classes.values()
+        (digest, name): sources
+        for name, members in now.classes.items()
         if isinstance(members, StoredClass) and members.record.sources not in unchanged
-        for digest, source in zip(as_bytes(members.digests), members.sources, strict=True)
+        for digest, sources in sightings_of(members)
     }
-    seen = ((name, row, newer[digest]) for digest, name, row in version.find(as_digests(newer)))
+    # Under another label, a later source would pass for a correction, which `sync` leaves alone.
+    found = version.find(as_digests(digest for digest, _ in newer))
+    seen = {(name, row): newer[d, name] for d, name, row in found if (d, name) in newer}
     after = history.appended(with_sources(version, seen), change)
     return after.with_forgotten(history.forgotten | history.forgotten_by(entry))

@@ -19,7 +19,7 @@ from upland.storage.store import Picture
 from upland.storage.version import Version
 from upland.training import versioning
 from upland.training.batches import Batch
-from upland.training.commands import Command, Prune, Restore, Tag, Undo
+from upland.training.commands import Command, Prune, Restore, Sync, Tag, Undo
 from upland.training.plan import Sighting
 from upland.training.recovery import finder, kept_copies
 from upland.training.step import Change, Correction, Revision, made_whole, step
@@ -62,7 +62,7 @@ class Writer:
                     if (receipt := self.repository.receipt(batch.id)) is None:
                         change: Change = batch
                         if check and batch is batches[-1]:
-                            change = self._revised(base, history.current, batches, check)
+                            change = self._revised(base, history.current, batch, batches, check)
                         defer = len(batches) > 1 and change is batch
                         history, receipt = self._stepped(history, batch.id, change, defer)
                         receipt = receipt.model_copy(update={"advice": advice(history)})
@@ -88,8 +88,11 @@ class Writer:
         began = time.perf_counter()
         return self.repository.changing(attempt)
 
-    def apply(self, command: Command, batch: Batch) -> Receipt:
-        """Carry out a command, or raise and leave the model as it is. `batch` may be empty."""
+    def apply(self, command: Command, batch: Batch, check: CheckSwitch | None = None) -> Receipt:
+        """Carry out a command, or raise and leave the model as it is. `batch` may be empty.
+
+        With a `check`, a `Sync` may revise the backbone.
+        """
 
         def attempt(base: History) -> Receipt:
             if done := self.repository.receipt(batch.id):
@@ -103,6 +106,10 @@ class Writer:
                     history, facts = versioning.restore(base, command)
                 case Tag():
                     history, facts = versioning.tag(base, command)
+                case Sync() if check:
+                    synced = Correction(command, batch)
+                    change = self._revised(base, base.current, synced, [batch], check)
+                    return self.commit_step(base, batch, change)
                 case _:
                     return self.commit_step(base, batch, Correction(command, batch))
             self._commit(base, history, [receipt := _receipt(batch.id, history, facts)])
@@ -119,9 +126,14 @@ class Writer:
         return receipt
 
     def _revised(
-        self, base: History, version: Version, batches: Sequence[Batch], check: CheckSwitch
+        self,
+        base: History,
+        version: Version,
+        change: Batch | Correction,
+        batches: Sequence[Batch],
+        check: CheckSwitch,
     ) -> Change:
-        """The last batch, with a revision if one is due and nothing stands in its way."""
+        """With a revision, if one is due and can be made. `batches` have pictures for it."""
         from upland.backbones.reextraction import Reextraction
         from upland.learners.candidates import run_locally
         from upland.training.revision import revision
@@ -137,12 +149,12 @@ class Writer:
             return Reextraction(finder(known, copies), self.run_candidates or run_locally)
 
         try:
-            if rebuild := revision(version, batches[-1], reach):
+            if rebuild := revision(version, change, reach):
                 check(rebuild.backbone)
-                return Revision(batches[-1], rebuild)
+                return Revision(change, rebuild)
         except UsageError as error:
             log.info("The backbone stays as it is: %s", error)
-        return batches[-1]
+        return change
 
     def _stepped(
         self, history: History, batch: str, change: Change, defer: bool = False

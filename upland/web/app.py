@@ -14,7 +14,7 @@ from starlette.staticfiles import StaticFiles
 from upland.classifier import Classifier
 from upland.storage.history import VersionName
 from upland.storage.sqlite_store import SqliteStore
-from upland.web import improving, reading, writing
+from upland.web import improving, judging, reading, writing
 from upland.web.changes import Changes, InFile, InRedis
 from upland.web.guard import Access, Guard
 from upland.web.predictions import Predictions
@@ -55,6 +55,7 @@ def create_app(model: Classifier, access: Access, served: VersionName | None = N
     app.include_router(reading.routes(model, predictions, changes))
     app.include_router(writing.batch_routes(model, changes))
     app.include_router(writing.correction_routes(changes))
+    app.include_router(judging.routes(model, served))
     app.include_router(improving.routes(model))
     app.add_route("/", lambda _: FileResponse(STATIC / "index.html"), include_in_schema=False)
     app.mount("/static", StaticFiles(directory=STATIC))

@@ -15,7 +15,10 @@ from upland.images.formats import starts_as_image
 from upland.web import limits
 from upland.web.upload import Upload
 
-FIELDS = ("label", "folder", "top", "wait")
+FIELDS = (
+    *("label", "folder", "top", "wait", "unknown_rate"),
+    *("count", "min_accuracy", "against"),
+)
 NAMELESS_ARCHIVE = "request body.zip"
 SNIFFED_BYTES = 512
 _ARCHIVE = re.compile(rb"PK\x03\x04|PK\x05\x06|\x1f\x8b|BZh|\xfd7zXZ|.{257}ustar", re.DOTALL)

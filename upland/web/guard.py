@@ -66,7 +66,7 @@ class Guard:
             return
         if _is_from_another_site(headers, host):
             raise HTTPException(403, "another site's page cannot use this server")
-        is_private = path.startswith(("/images", "/improve"))  # Pictures, or their paths.
+        is_private = path.startswith(("/images", "/improve", "/diagnose"))  # Pictures, or paths.
         is_open = self._access.loopback and (reads or path == "/predict") and not is_private
         if not is_open and not self._has_token(headers):
             raise HTTPException(

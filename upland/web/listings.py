@@ -10,6 +10,7 @@ from upland.errors import UplandError, UsageError
 from upland.images import Item, Listing, class_name, layout
 from upland.images.archives import Archive
 from upland.images.formats import named_as_image, starts_as_image
+from upland.images.marks import MARK
 from upland.images.names import escape
 from upland.images.scanner import warnings_of
 from upland.images.tree import Entry, Tree, is_ignored, is_system_name
@@ -48,6 +49,8 @@ def _trees(upload: Upload) -> list[Tree]:
     for file in upload.files:
         source, name = escape("/".join(file.parts)), file.parts[-1]
         is_alone = len(file.parts) == 1
+        if name == MARK:
+            loose.marks[file.parts[:-1]] = partial(upload.read, file)
         if is_system_name(name) if is_alone else any(map(is_ignored, file.parts)):
             continue
         if file.archive:

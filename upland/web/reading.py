@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 from upland.classifier import Classifier
 from upland.errors import UsageError
 from upland.images.formats import format_of
-from upland.inference.prediction import Prediction, check_unknown_rate
+from upland.inference.prediction import Prediction, check_top, check_unknown_rate
 from upland.records import Skipped
 from upland.training.commands import ID_PATTERN
 from upland.training.writer import exemplars_among
@@ -36,9 +36,7 @@ def routes(model: Classifier, predictions: Predictions, changes: Changes) -> API
     ) -> Predicted:
         """Classify one image or several, or those in a zip or tar file."""
         async with received(request, name) as upload:
-            top = upload.field("top", top)
-            if top < 1:
-                raise UsageError(f"top={top} asks for no class; give 1 or more")
+            check_top(top := upload.field("top", top))
             check_unknown_rate(rate := upload.field("unknown_rate", unknown_rate))
             if upload.is_in_memory:
                 listing = listings.unlabelled(upload)

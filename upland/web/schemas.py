@@ -1,6 +1,6 @@
 """The bodies of requests and responses."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -9,6 +9,7 @@ from upland.records import Record, Skipped
 from upland.storage.format import Receipt
 from upland.storage.listing import Example
 from upland.storage.status import KeptVersion, Status
+from upland.training.commands import ID_PATTERN
 
 
 class Predicted(Record):
@@ -47,8 +48,21 @@ class Health(Record):
     ready: bool = Field(description="Whether there are classes, and the backbone is loaded.")
 
 
-class ClassToForget(Record):
+Id = Annotated[str, Field(pattern=ID_PATTERN, description="Of a learned image.")]
+
+
+class WhatToForget(Record):
+    label: str | None = Field(None, description="Without `images`, the whole class goes.")
+    images: list[Id] | None = Field(None, min_length=1)
+
+
+class NewLabel(Record):
+    id: Id
     label: str
+
+
+class NewLabels(Record):
+    images: list[NewLabel] = Field(min_length=1)
 
 
 class NewName(Record):

@@ -10,18 +10,19 @@ from starlette.exceptions import HTTPException
 from upland.classifier import Classifier
 from upland.errors import TransientError
 from upland.storage.format import Receipt
-from upland.training.commands import Forget, Rename, Restore, Tag, Undo
+from upland.training.commands import Forget, ImageRef, Relabel, Rename, Restore, Tag, Undo
 from upland.web import limits, listings
 from upland.web.bodies import received
 from upland.web.changes import Changes
 from upland.web.schemas import (
-    ClassToForget,
     Expectation,
     Finished,
+    NewLabels,
     NewName,
     Queued,
     TagChange,
     VersionToRestore,
+    WhatToForget,
     upload_body,
 )
 
@@ -98,9 +99,16 @@ def correction_routes(changes: Changes) -> APIRouter:
         return await changes.correct(Rename(old=names.old, new=names.new))
 
     @router.post("/forget", openapi_extra=NEEDS_TOKEN)
-    async def forget(chosen: ClassToForget) -> Receipt:
-        """Forget a class."""
-        return await changes.correct(Forget(label=chosen.label))
+    async def forget(chosen: WhatToForget) -> Receipt:
+        """Forget a class, or single images."""
+        images = tuple(ImageRef(source=id, digest=id) for id in chosen.images or ())
+        return await changes.correct(Forget(label=chosen.label, images=images))
+
+    @router.post("/relabel", openapi_extra=NEEDS_TOKEN)
+    async def relabel(chosen: NewLabels) -> Receipt:
+        """Move learned images to other classes, in one commit."""
+        images = tuple(ImageRef(source=i.id, digest=i.id, label=i.label) for i in chosen.images)
+        return await changes.correct(Relabel(images=images))
 
     @router.post("/undo", openapi_extra=NEEDS_TOKEN)
     async def undo(seen: Expectation | None = None) -> Receipt:

@@ -11,7 +11,6 @@ before. A small step skips both: its rows wait beside G until there are enough o
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 import torch
 from pydantic import Field
@@ -62,12 +61,9 @@ class Analytic(Learner):
         """The ridge penalty. By default it follows from the training data."""
 
     options: Options
-    _state: State
-
-    def __init__(self, **arguments: Any) -> None:
-        super().__init__(**arguments)
-        self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self.load({})
+    _state: State = {}
+    _system: System | None = None
+    _expand: Callable[[Tensor], Tensor] | None = None
 
     def learn(self, new: ByClass, context: Context) -> None:
         if not self._state:
@@ -114,9 +110,11 @@ class Analytic(Learner):
         return {"weights": self._weights(), **self._state} if self._state else {}
 
     def load(self, state: State) -> None:
-        self._state = state
-        self._system: System | None = None
-        self._expand: Callable[[Tensor], Tensor] | None = None
+        self._state, self._system, self._expand = state, None, None
+
+    @property
+    def _device(self) -> torch.device:
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
     @property
     def _sums(self) -> Sums:

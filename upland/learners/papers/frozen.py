@@ -2,7 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -58,13 +59,13 @@ class FrozenHeads(Learner):
     """Every change appends a head for the classes that it touches. None is ever trained again."""
 
     options: HeadOptions
+    heads_: Sequence[Head] = ()
+    thresholds_ = torch.empty(0)
+    """One for each class."""
 
-    def __init__(self, **arguments: Any) -> None:
-        super().__init__(**arguments)
-        self.heads: list[Head] = []
-        self.thresholds = torch.empty(0)
-        """One for each class."""
-        self._hold_out = HoldOut(self.options.hold_out)
+    @cached_property
+    def _hold_out(self) -> HoldOut:
+        return HoldOut(self.options.hold_out)
 
     @property
     @abstractmethod
@@ -105,21 +106,21 @@ class FrozenHeads(Learner):
         return False
 
     def scorer(self) -> nn.Module:
-        return HeadScores(self.heads, self.thresholds)
+        return HeadScores(self.heads_, self.thresholds_)
 
     def held_out(self, rows: ByClass, sittings: Tensor) -> tuple[Tensor, Tensor]:
         return self._hold_out.score(rows, sittings, self.scorer())
 
     def state(self) -> dict[str, Tensor]:
-        state = {"thresholds": self.thresholds} | self._hold_out.state()
-        for number, head in enumerate(self.heads):
+        state = {"thresholds": self.thresholds_} | self._hold_out.state()
+        for number, head in enumerate(self.heads_):
             state |= to_state(head.network, f"head.{number}")
             state[f"columns.{number}"] = head.columns
         return state
 
     def load(self, state: State) -> None:
-        self.thresholds, self._hold_out = state["thresholds"], self._hold_out.loaded(state)
-        self.heads = [
+        self.thresholds_, self._hold_out = state["thresholds"], self._hold_out.loaded(state)
+        self.heads_ = [
             Head(from_state(state, f"head.{number}"), state[f"columns.{number}"])
             for number in range(sum(name.startswith("columns.") for name in state))
         ]
@@ -145,15 +146,15 @@ class FrozenHeads(Learner):
         self._hold_out, held = self._hold_out.split(parts, own)
         examples = TrainingRows(parts, held)
         heads, thresholds = (
-            self.heads,
-            pad(self.thresholds, (0, len(columns) - len(self.thresholds))),
+            self.heads_,
+            pad(self.thresholds_, (0, len(columns) - len(self.thresholds_))),
         )
         if afresh or not self.anchored:
             heads = _live([_retire(head, covered) for head in heads])
             thresholds[covered] = 0
         earlier = None
         if self.anchored:
-            scores = examples.through(HeadScores(heads, thresholds[: len(self.thresholds)]))
+            scores = examples.through(HeadScores(heads, thresholds[: len(self.thresholds_)]))
             earlier = anchors(scores, covered)
         network: Network
         if len(columns) == 1:
@@ -168,20 +169,20 @@ class FrozenHeads(Learner):
             raise ValueError(
                 f"training diverged at learning_rate={self.options.learning_rate}; lower it"
             )
-        self.heads, self.thresholds = [*heads, Head(network, torch.tensor(covered))], thresholds
-        self.thresholds = self._tune(examples, covered, context.seed)
+        self.heads_, self.thresholds_ = [*heads, Head(network, torch.tensor(covered))], thresholds
+        self.thresholds_ = self._tune(examples, covered, context.seed)
 
     def _drop(self, emptied: Sequence[int]) -> list[int]:
         """Erase the outputs of the `emptied` classes, and return the other classes' old columns."""
-        kept = sorted(set(range(len(self.thresholds))) - set(emptied))
-        moved = torch.full((len(self.thresholds) + 1,), RETIRED)
+        kept = sorted(set(range(len(self.thresholds_))) - set(emptied))
+        moved = torch.full((len(self.thresholds_) + 1,), RETIRED)
         moved[kept] = torch.arange(len(kept))
         heads = []
-        for network, columns in self.heads:
+        for network, columns in self.heads_:
             erased, (weight, bias) = moved[columns] == RETIRED, network[-1]
             last = Layer(weight.masked_fill(erased[:, None], 0), bias.masked_fill(erased, 0))
             heads.append(Head((*network[:-1], last), moved[columns]))
-        self.heads, self.thresholds = _live(heads), self.thresholds[kept]
+        self.heads_, self.thresholds_ = _live(heads), self.thresholds_[kept]
         return kept
 
 

@@ -82,16 +82,16 @@ class Hiland(FrozenHeads):
         return self.options.anchor and self.options.variant == "II"
 
     def scorer(self) -> nn.Module:
-        if self.options.variant == "II" or not self.heads:
+        if self.options.variant == "II" or not self.heads_:
             # A class with half the global softmax is the arg max, so equation 7 is the arg max.
             return super().scorer()
-        return Hierarchy(self.heads, self.thresholds)
+        return Hierarchy(self.heads_, self.thresholds_)
 
     def _train(self, training: TrainingSet, examples: TrainingRows, context: Context) -> Network:
         generator, own = seeded(context.seed), len(training.covered)
         class_0 = not self.anchored and 1 < own < len(examples.counts)
         network = initial([examples.width, class_0 + own], generator)
-        k = 1 + sum(bool(head.network[0].weight.any()) for head in self.heads)
+        k = 1 + sum(bool(head.network[0].weight.any()) for head in self.heads_)
         iterations = training.iterations(self.options) + self.options.extra_iterations * k
         if self.options.standardise:
             scaling, training = training.standardised(generator)
@@ -104,7 +104,7 @@ class Hiland(FrozenHeads):
 
     def _tune(self, examples: TrainingRows, covered: Sequence[int], seed: int) -> Tensor:
         if self.options.variant == "II":
-            return self.thresholds
+            return self.thresholds_
         start = torch.full((len(examples.counts),), self.options.threshold)
         if self.options.thresholds == "fixed":
             return start
@@ -114,7 +114,7 @@ class Hiland(FrozenHeads):
         rows = stored & ~examples.held
         if not rows.any():
             return start
-        local = LocalProbabilities(self.heads)
+        local = LocalProbabilities(self.heads_)
         probabilities, labels = examples.through(local)[rows], local.places[examples.classes[rows]]
         if self.options.thresholds == "exact":
             return exact(probabilities, labels, start)[local.places]

@@ -87,11 +87,11 @@ class HilandIas(FrozenHeads):
 
     def _tune(self, examples: TrainingRows, covered: Sequence[int], seed: int) -> Tensor:
         if not self.options.tune or not examples.held.any():
-            return self.thresholds
+            return self.thresholds_
         scores = self.scorer()(examples.take(examples.held.nonzero()[:, 0]))
-        rarity = torch.zeros_like(self.thresholds)
+        rarity = torch.zeros_like(self.thresholds_)
         rarity[covered] = torch.tensor(examples.counts)[covered].rsqrt()
-        return self.thresholds + tuned_shift(scores, examples.classes[examples.held], rarity)
+        return self.thresholds_ + tuned_shift(scores, examples.classes[examples.held], rarity)
 
 
 @one_thread()

@@ -5,6 +5,7 @@ copies of it then compete with it, and the winner trains on (section 2.1).
 """
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any, ClassVar
 
 import torch
@@ -65,10 +66,11 @@ class Ias(Learner):
         "hold_out": 10,
     }
 
-    def __init__(self, **arguments: Any) -> None:
-        super().__init__(**arguments)
-        self.network: Network = ()
-        self._hold_out = HoldOut(self.options.hold_out)
+    network_: Network = ()
+
+    @cached_property
+    def _hold_out(self) -> HoldOut:
+        return HoldOut(self.options.hold_out)
 
     def learn(self, new: ByClass, context: Context) -> None:
         self._hold_out = self._hold_out.with_rows(new, context)
@@ -80,7 +82,7 @@ class Ias(Learner):
     def forget(self, gone: ByClass, emptied: Sequence[int], context: Context) -> bool:
         self._hold_out = self._hold_out.with_rows({}, context)
         kept = [column for column in range(len(context.memory)) if column not in emptied]
-        self.network = keep_outputs(self.network, torch.tensor(kept)) if kept else ()
+        self.network_ = keep_outputs(self.network_, torch.tensor(kept)) if kept else ()
         if gone:
             rows = {column: context.memory.exemplars(column) for column in kept}
             rows |= {column: without(rows[column], gone[column]) for column in gone}
@@ -92,21 +94,21 @@ class Ias(Learner):
         parts = [[context.memory.exemplars(column)] for column in range(len(context.memory))]
         parts[target] += parts[source]
         kept = [column for column in range(len(parts)) if column != source]
-        self.network = keep_outputs(self.network, torch.tensor(kept))
+        self.network_ = keep_outputs(self.network_, torch.tensor(kept))
         self._fit({at: parts[column] for at, column in enumerate(kept)}, context, grow=False)
         return False
 
     def scorer(self) -> nn.Module:
-        return Perceptron(self.network)
+        return Perceptron(self.network_)
 
     def held_out(self, rows: ByClass, sittings: Tensor) -> tuple[Tensor, Tensor]:
         return self._hold_out.score(rows, sittings, self.scorer())
 
     def state(self) -> dict[str, Tensor]:
-        return to_state(self.network, "layer") | self._hold_out.state()
+        return to_state(self.network_, "layer") | self._hold_out.state()
 
     def load(self, state: State) -> None:
-        self.network, self._hold_out = from_state(state, "layer"), self._hold_out.loaded(state)
+        self.network_, self._hold_out = from_state(state, "layer"), self._hold_out.loaded(state)
 
     @one_thread()
     def _fit(self, parts: Mapping[int, Sequence[Tensor]], context: Context, grow: bool) -> None:
@@ -130,9 +132,9 @@ class Ias(Learner):
         }
         trainer = Trainer(data, options, generator)
 
-        known = len(self.network[-1].bias) if self.network else 0
+        known = len(self.network_[-1].bias) if self.network_ else 0
         if known > 1:
-            network = scaling.unfold(self.network)
+            network = scaling.unfold(self.network_)
             network = add_outputs(network, len(parts) - known, options.output_deviation, generator)
         else:
             # A softmax over one class has learned nothing that is worth keeping.
@@ -147,4 +149,4 @@ class Ias(Learner):
                 incumbent = control if control and control.beats(incumbent, 0) else incumbent
             network = search(network, incumbent, train_candidate, data, options, generator, run)
             network = trainer.stop_early(network, may_stay=True)
-        self.network = scaling.fold(network)
+        self.network_ = scaling.fold(network)

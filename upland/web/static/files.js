@@ -2,6 +2,8 @@
 
 import { byId, tell } from "./elements.js";
 
+const FOLDER_MARK = ".upland-folder"; // From `sort`: says whether its folder is a class.
+
 export const withPaths = (files) =>
   [...files].map((file) => ({ file, path: file.webkitRelativePath || file.name }));
 
@@ -44,7 +46,7 @@ export function onDrop(zoneId, take) {
 }
 
 async function walk(entry) {
-  if (entry.name.startsWith(".")) return [];
+  if (entry.name.startsWith(".") && entry.name !== FOLDER_MARK) return [];
   if (entry.isFile) {
     const file = await new Promise((resolve, reject) => entry.file(resolve, reject));
     return [{ file, path: entry.fullPath.slice(1) }];

@@ -1,0 +1,1 @@
+"""Helping people to label: what to label next, what needs no label, and which are wrong."""
