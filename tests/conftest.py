@@ -75,6 +75,12 @@ def tiny_presets(tiny_backbone, monkeypatch):
 
 
 @pytest.fixture
+def in_float32(monkeypatch):
+    """In half precision, `predict` redoes close calls and `bench` does not."""
+    monkeypatch.setenv("UPLAND_FLOAT32", "1")
+
+
+@pytest.fixture
 def photos(tmp_path):
     """photos("first", red=3, blue=5) writes that folder of class folders and returns its path."""
 

@@ -46,9 +46,9 @@ def test_predict_prints_a_line_an_image_and_goes_past_broken_ones(upland, folder
     assert "broken.jpg" in err
 
 
-def test_the_unknown_rate_is_a_share(upland, folder):
+def test_the_unknown_rate_is_a_share(upland, folder, photos):
     assert upland("predict", folder / "red", "--unknown-rate", 0.999999)[1].count("\tunknown") == 4
-    found = upland("evaluate", folder, "--unknown-rate", 0.999999, "--json")[1]
+    found = upland("evaluate", photos("test", red=2), "--unknown-rate", 0.999999, "--json")[1]
     assert json.loads(found)["unknown_rate"] == 1
     status, _, err = upland("predict", folder / "red", "--unknown-rate", 5)
     assert (status, "such as 0.05" in err) == (2, True)
@@ -130,7 +130,7 @@ def test_help_status_and_publish_start_without_torch(redis_url, tiny, photos):
         assert not imported & {"torch", "ray", "fastapi"}
 
 
-def test_history_is_listed_tagged_restored_and_used(upland, folder, tmp_path):
+def test_history_is_listed_tagged_restored_and_used(upland, folder, photos, tmp_path):
     assert json.loads(upland("tag", "good", "--json")[1])["version"] == 1
     assert "history still holds" in upland("forget", "red")[2]
     assert (
@@ -139,7 +139,8 @@ def test_history_is_listed_tagged_restored_and_used(upland, folder, tmp_path):
         ]
         == "red"
     )
-    assert json.loads(upland("evaluate", folder, "--version", 1, "--json")[1])["images"] == 8
+    test = photos("test", red=4, blue=4)
+    assert json.loads(upland("evaluate", test, "--version", 1, "--json")[1])["images"] == 8
     assert upland("undo", "--expect", 1)[0] == 2
     assert "took back `forgot red`; `upland restore 2`" in upland("undo", "--expect", 2)[1]
     assert json.loads(upland("restore", 2, "--json")[1])["version"] == 4

@@ -56,7 +56,8 @@ def test_one_stranger_is_not_sorted_however_sure_the_rest_is(model, photos):
 
 def test_a_pile_may_be_one_image(model):
     assert model.sort(picture("red", 1)).images[0].label == "red"
-    assert model.sort(picture("white", 1)).unsure == 1
+    stranger = model.sort(picture("white", 1))
+    assert stranger.unsure == 1 and "to be 95% right" in stranger.warnings[0]
     assert len(model.suggest(picture("white", 1)).images) == 1
 
 

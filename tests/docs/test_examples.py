@@ -1,6 +1,7 @@
 """Every example in the manual, as it is printed. Only the presets' weights and the port differ."""
 
 import contextlib
+import itertools
 import os
 import re
 import shutil
@@ -114,6 +115,10 @@ def test_readme(follow, tmp_path):
 
 
 def test_guide(follow, tmp_path):
+    for name in "123":  # So that the mugs are the first group.
+        (tmp_path / f"pile/b/{name}.jpg").unlink()
+    for (name, colour), number in itertools.product([("mug", "red"), ("bowl", "blue")], range(30)):
+        picture(colour, number).save(tmp_path / f"photos/{name}/more {number}.jpg")
     assert "Accuracy 100.00%" in follow("guide")
     assert Classifier(tmp_path / "shop.upland").history()[-1].tags == ("live",)
     assert {"why.html", "fixes.csv", "shop.onnx"} <= {path.name for path in tmp_path.iterdir()}
@@ -121,9 +126,10 @@ def test_guide(follow, tmp_path):
 
 def test_piles(follow, tmp_path, tiny):
     Classifier(tmp_path / "shop.upland", **tiny).learn(tmp_path / "photos")
+    shutil.copy(tmp_path / "new.jpg", tmp_path / "pile")
     follow("piles")
     assert (tmp_path / "todo.csv").read_text().startswith("path,label,guess,group\n/")
-    assert len(list(tmp_path.glob("sorted/*/*.jpg"))) == 12
+    assert len(list(tmp_path.glob("sorted/*/*.jpg"))) == 13
 
 
 def test_sync(follow, tmp_path):

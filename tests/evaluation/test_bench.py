@@ -131,7 +131,7 @@ def test_other_mistakes_are_refused_in_one_line(upland, npz, photos, tmp_path):
 @pytest.mark.parametrize(
     "chosen", [{"options": {"width": 64}}, {"learner": "hiland", "memory": 12}]
 )
-def test_it_measures_what_learn_does(photos, tiny_backbone, tmp_path, chosen):
+def test_it_measures_what_learn_does(photos, in_float32, tiny_backbone, tmp_path, chosen):
     shades = [f"#{n:x}{n:x}8" for n in range(4, 10)]
     train, test = (photos(f"set/{part}", **dict.fromkeys(shades, 9)) for part in ("train", "test"))
     shutil.copy(train / shades[0] / "0.png", train / shades[0] / "again.png")

@@ -145,7 +145,7 @@ def test_corrections_are_exact_and_name_the_trace_in_the_backbone(tiny_presets, 
     assert len(model.predictor.snapshot().backbone.fit.seen) == 39
 
 
-def test_bench_takes_the_steps_that_learn_takes(tiny_presets, photos, tmp_path):
+def test_bench_takes_the_steps_that_learn_takes(tiny_presets, in_float32, photos, tmp_path):
     from upland.evaluation.bench import bench
     from upland.settings import Settings
 

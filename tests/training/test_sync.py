@@ -64,6 +64,18 @@ def test_all_kinds_of_change_are_one_commit(location, tiny, folder, serve):
     assert (again.version, counts(again)) == (2, (0, 0, 0))
     model.undo()
     assert model.status().classes == {"red": 4, "blue": 4, "green": 4}
+    assert counts(model.sync(folder)) == (2, 5, 2)
+    assert_as_if_learned_afresh(model, folder, tiny)
+
+
+@pytest.mark.parametrize("undone", [False, True])
+def test_a_correction_after_a_move_stands(model, folder, undone):
+    (folder / "red/1.png").rename(moved := folder / "blue/was red.png")
+    if undone:
+        model.sync(folder)
+        model.undo()
+    model.relabel(moved, "green")
+    assert counts(model.sync(folder)) == (0, 0, 0)
 
 
 FILES = st.dictionaries(

@@ -38,7 +38,7 @@ def test_each_correction_is_in_use_as_soon_as_it_is_answered(client):
     assert best() == "a/b ?#%"
     refused = client.post("/forget", json={"label": "purple"})
     assert refused.status_code == 400 and "purple" in refused.json()["detail"]
-    assert client.post("/forget", json={}).json() == {"detail": "body label: Field required"}
+    assert client.post("/forget", json={}).json()["detail"].endswith("give a label or images")
     assert "Content-Type" in client.post("/forget", data={"label": "blue"}).json()["detail"]
     assert client.get("/status").json()["versions"][-1]["version"] == 4
 

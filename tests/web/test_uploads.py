@@ -150,7 +150,7 @@ def test_each_limit_is_enforced(taught, tmp_path, monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(limits, name, value)
             assert taught.post("/predict", files=files).status_code == 413, name
-    assert taught.post("/forget", json={"label": "x" * 2**20}).status_code == 413
+    assert taught.post("/rename", json={"old": "x" * 2**20, "new": "y"}).status_code == 413
     monkeypatch.setattr(image_limits, "MAX_FILE_BYTES", 5000)
     receipt = teach(taught, {"big.png": RED + bytes(5000), "1.png": png("red", 9)}, label="red")
     assert "over the limit" in receipt.json()["skipped"][0]["reason"]

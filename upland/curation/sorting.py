@@ -53,6 +53,12 @@ def sort(
         Path(file).parent.name if (file := filed.files[int(rows[0])]) else f"{GROUP}-{number}"
         for number, rows in enumerate(found.groups, 1)
     ]
+    warnings = [*listing.warnings, *filed.warnings]
+    if not len(found.trusted):
+        warnings.append(
+            f"the model is not sure enough of any image to be {min_accuracy * 100:g}% right; "
+            "teach it more, such as what `suggest` picks, or lower --min-accuracy"
+        )
     return Sorted(
         version=snapshot.version,
         sorted=len(found.trusted),
@@ -69,7 +75,7 @@ def sort(
             for item, kind, file in zip(pile.items, kinds, filed.files, strict=True)
         ],
         skipped=[*pile.skipped, *filed.skipped],
-        warnings=[*listing.warnings, *filed.warnings],
+        warnings=warnings,
     )
 
 

@@ -74,6 +74,8 @@ class Manifest(Record):
     """The learner's tensors that can be made again. Only the current version has to hold them."""
     dismissed: Pages = ()
     """A key for each file whose image was forgotten, so that `sync` does not learn it again."""
+    unfiled: Pages = ()
+    """A key for each source that only says where its image is, so `sync` takes it for a move."""
 
 
 class Receipt(Record):

@@ -122,7 +122,8 @@ class History:
         entries = self.entries if entries is None else entries
         values: list[Pages] = [(entry.manifest, *entry.forgotten) for entry in entries]
         for manifest in self._manifests(entries):
-            values += [manifest.classes, manifest.dismissed, *manifest.learner.values()]
+            values += [manifest.classes, manifest.dismissed, manifest.unfiled]
+            values += manifest.learner.values()
             values += [tuple(manifest.backbone.parts)] if manifest.backbone else []
         values += [p for r in self.records(entries) for p in (r.digests, r.sources, r.features)]
         return set().union(*values)

@@ -39,6 +39,7 @@ class Version:
     refittable: bool = False
     derived: tuple[str, ...] = ()
     dismissed: frozenset[bytes] = frozenset()
+    unfiled: frozenset[bytes] = frozenset()
 
     @classmethod
     def load(cls, manifest: Manifest, blobs: Blobs) -> "Version":
@@ -49,6 +50,7 @@ class Version:
             "classes": classes,
             "learner": StoredTensors(manifest.learner, blobs),
             "dismissed": _get_keys(manifest.dismissed, blobs),
+            "unfiled": _get_keys(manifest.unfiled, blobs),
         }
         return cls(**dict(manifest) | stored)
 
@@ -66,6 +68,7 @@ class Version:
             refittable=self.refittable,
             derived=self.derived,
             dismissed=_put_keys(self.dismissed, blobs),
+            unfiled=_put_keys(self.unfiled, blobs),
         )
 
     @property

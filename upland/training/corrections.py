@@ -16,7 +16,7 @@ from upland.images import class_name
 from upland.images.archives import SEPARATOR
 from upland.storage.version import Version
 from upland.training.commands import Forget, ImageRef, Relabel, Rename
-from upland.training.plan import Plan, is_path, refuse_near_twins
+from upland.training.plan import Plan, is_path, refuse_near_twins, with_sources
 from upland.wording import counted
 
 Place = tuple[str, int]
@@ -59,6 +59,7 @@ def plan_relabelling(
     """`extracted` has features for images whose own a bounded memory has dropped."""
     labels: dict[bytes, str] = {}
     leaving = []
+    seen: dict[Place, list[str]] = collections.defaultdict(list)
     digests = functools.cache(lambda name: as_bytes(version.classes[name].digests))
     for image, places in zip(command.images, locate(version, command.images), strict=True):
         label = class_name(image.label or command.label or "")
@@ -68,14 +69,19 @@ def plan_relabelling(
                     f"{image.source} is to become both {first!r} and {label!r}; give it one label"
                 )
             leaving += [(name, row)] * (name != label)
+            if is_path(image.source) and image.digest == digests(name)[row].hex():
+                seen[name, row].append(image.source)
     refuse_near_twins(version.classes, sorted(set(labels.values())))
-    if not (rows := _by_class(leaving)):
+    start, rows = with_sources(version, seen), _by_class(leaving)
+    if not rows and start is not version:
+        return Plan(start)
+    if not rows:
         first, label = command.images[0].source, next(iter(labels.values()))
         raise UsageError(f"{first} is already labelled {label!r}; give another label")
     placed = {d for d, name, _ in version.find(as_digests(labels)) if name == labels[d]}
     moving, moved = collections.defaultdict(list), set()
     for name, own in rows.items():
-        examples = version.classes[name].load().select(own)
+        examples = start.classes[name].load().select(own)
         each = as_bytes(examples.digests), examples.sources, examples.features
         for digest, sources, features in itertools.zip_longest(*each):
             moved.add(digest)
@@ -91,7 +97,7 @@ def plan_relabelling(
     edit = Edit(removed=rows, added={k: Examples.of(each) for k, each in sorted(moving.items())})
     label, *others = {labels[digest] for digest in moved}
     change = f"relabelled {counted(len(moved), 'image')}" + f" as {label}" * (not others)
-    return Plan(version, change, edit, {"learned": len(moved)})
+    return Plan(start, change, edit, {"learned": len(moved)})
 
 
 def locate(

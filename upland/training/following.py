@@ -17,7 +17,7 @@ from upland.storage.format import Receipt
 from upland.storage.repository import Repository
 from upland.storage.version import Version
 from upland.training.commands import Command, Filed, Sync
-from upland.training.plan import file_key, is_path, sightings_of
+from upland.training.plan import as_filed, file_key, is_path, sightings_of
 from upland.training.survey import Survey, absence
 from upland.training.syncing import difference, is_inside, moved_along
 from upland.wording import counted
@@ -86,8 +86,9 @@ class Following:
 
     def _sync(self, survey: Survey, busy: Collection[str], *, dry_run: bool = False) -> Synced:
         history, (files, skipped) = self.repository.read(), survey.read(busy)
+        version = as_filed(history.current)
         undecided = {*busy, *(image.path for image in skipped)}
-        command = self._command(version := history.current, survey.folder, files, undecided)
+        command = self._command(version, survey.folder, files, undecided)
         items, found = dict(reversed(files)), difference(version, command)
         lacking = found.lacking
         wanted = [item for digest, item in items.items() if digest in lacking][::-1]

@@ -82,14 +82,25 @@ def file_key(digest: bytes, source: str) -> bytes:
 
 def with_dismissals(plan: Plan, *, of_removed: bool) -> Plan:
     """The files of examples that a correction removes are dismissed, until they are added again."""
-    if (edit := plan.edit) is None or not (of_removed or plan.start.dismissed):
+    start = plan.start
+    if (edit := plan.edit) is None or not (of_removed or start.dismissed or start.unfiled):
         return plan
-    keys = set(plan.start.dismissed)
+    keys = set(start.dismissed)
     for name, rows in edit.removed.items() if of_removed else ():
-        keys |= _file_keys(map(sightings_of(plan.start.classes[name]).__getitem__, rows))
-    for examples in edit.added.values():
-        keys -= _file_keys(sightings_of(examples))
-    return replace(plan, start=replace(plan.start, dismissed=frozenset(keys)))
+        keys |= _file_keys(map(sightings_of(start.classes[name]).__getitem__, rows))
+    added = _file_keys(s for examples in edit.added.values() for s in sightings_of(examples))
+    start = replace(start, dismissed=frozenset(keys - added), unfiled=start.unfiled - added)
+    return replace(plan, start=start)
+
+
+def as_filed(version: Version) -> Version:
+    """Without the sources that only say where an image is."""
+    new: dict[str, dict[int, Sources]] = collections.defaultdict(dict)
+    for name, members in version.classes.items() if version.unfiled else ():
+        for row, (digest, old) in enumerate(sightings_of(members)):
+            if (own := tuple(s for s in old if file_key(digest, s) not in version.unfiled)) != old:
+                new[name][row] = own
+    return replace(with_replaced_sources(version, new), unfiled=frozenset())
 
 
 def _file_keys(sightings: Iterable[Sighting]) -> set[bytes]:

@@ -168,7 +168,8 @@ def _plan_rebuilding(first: Plan, change: Rebuild) -> Plan:
         if rows := [(d, sources, features[d]) for d, sources in each if d in features]:
             added[name] = Examples.of(rows)
     learned = sum(examples.images for examples in added.values())
-    start = Version(change.settings, change.backbone, change.parts, dismissed=first.start.dismissed)
+    start = Version(change.settings, change.backbone, change.parts)
+    start = replace(start, dismissed=first.start.dismissed, unfiled=first.start.unfiled)
     return Plan(start, change.change, Edit(added=added) if added else None, {"learned": learned})
 
 

@@ -16,7 +16,13 @@ from upland.images import class_name
 from upland.storage.version import Version
 from upland.training.batches import BOTH_LABELS, Batch, capped
 from upland.training.commands import Filed, Sync
-from upland.training.plan import Plan, joined_sources, refuse_near_twins, with_replaced_sources
+from upland.training.plan import (
+    Plan,
+    as_filed,
+    joined_sources,
+    refuse_near_twins,
+    with_replaced_sources,
+)
 
 Labelling = Mapping[str, Sources]
 """One image's labels, each with the sources that supplied it."""
@@ -68,7 +74,7 @@ def plan_syncing(version: Version, command: Sync, batch: Batch) -> Plan:
 
 def difference(version: Version, command: Sync, unreadable: Collection[bytes] = ()) -> Difference:
     """The files of `unreadable` images count as what they were before."""
-    version = rerooted(version, command.folder, command.former)
+    version = rerooted(as_filed(version), command.folder, command.former)
     if dismissed := set(map(bytes.fromhex, command.dismissed)):
         version = replace(version, dismissed=version.dismissed | dismissed)
     images = {bytes.fromhex(digest): files for digest, files in command.images.items()}

@@ -1,16 +1,19 @@
 """Undoing, restoring, tagging and pruning: each a function from a history to a history."""
 
+import collections
+import functools
 import re
+from dataclasses import replace
 from typing import Any
 
 from upland.errors import UsageError
-from upland.examples import as_digests
+from upland.examples import Sources, as_digests
 from upland.storage.format import Entry
 from upland.storage.history import History
-from upland.storage.version import StoredClass
+from upland.storage.version import StoredClass, Version
 from upland.training.batches import Batch
 from upland.training.commands import Forget, ImageRef, Restore, Tag, Undo
-from upland.training.plan import sightings_of, with_sources
+from upland.training.plan import file_key, is_path, sightings_of, with_sources
 from upland.training.step import Correction, made_whole, step
 
 TAG = re.compile(r"(?!\d+$)\w[\w.+@:-]{0,99}")
@@ -84,17 +87,31 @@ def prune(history: History) -> tuple[History, Facts]:
 def _returned_to(history: History, entry: Entry, change: str) -> History:
     """Images keep their newer sources, and one that is left out stays forgotten if it was."""
     now, version = history.current, made_whole(history.version(entry), history.current)
+    after = history.appended(_with_newer_sources(version, now), change)
+    return after.with_forgotten(history.forgotten | history.forgotten_by(entry))
+
+
+def _with_newer_sources(version: Version, now: Version) -> Version:
+    """One that an image got under another label is `unfiled`, or it would pass for a correction."""
     unchanged = {
         each.record.sources for each in version.classes.values() if isinstance(each, StoredClass)
     }
-    newer = {
-        (digest, name): sources
-        for name, members in now.classes.items()
-        if isinstance(members, StoredClass) and members.record.sources not in unchanged
-        for digest, sources in sightings_of(members)
-    }
-    # Under another label, a later source would pass for a correction, which `sync` leaves alone.
-    found = version.find(as_digests(digest for digest, _ in newer))
-    seen = {(name, row): newer[d, name] for d, name, row in found if (d, name) in newer}
-    after = history.appended(with_sources(version, seen), change)
-    return after.with_forgotten(history.forgotten | history.forgotten_by(entry))
+    newer: dict[bytes, dict[str, Sources]] = collections.defaultdict(dict)
+    for name, members in now.classes.items():
+        if isinstance(members, StoredClass) and members.record.sources not in unchanged:
+            for digest, sources in sightings_of(members):
+                newer[digest][name] = sources
+    found = list(version.find(as_digests(newer)))
+    held = {(digest, name) for digest, name, _ in found}
+    earlier = functools.cache(lambda name: version.classes[name].sources)
+    seen: dict[tuple[str, int], list[str]] = collections.defaultdict(list)
+    unfiled = set(version.unfiled)
+    for digest, name, row in found:
+        for label, sources in newer[digest].items():
+            if label == name or (digest, label) not in held:
+                new = [source for source in sources if source not in earlier(name)[row]]
+                later = [*sources[:1], *new]
+                seen[name, row] += later if label == name else filter(is_path, later)
+                keys = {file_key(digest, source) for source in new}
+                unfiled |= keys & now.unfiled if label == name else keys
+    return replace(with_sources(version, seen), unfiled=frozenset(unfiled))

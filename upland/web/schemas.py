@@ -1,8 +1,8 @@
 """The bodies of requests and responses."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from upland.inference.prediction import Prediction
 from upland.records import Record, Skipped
@@ -54,6 +54,12 @@ Id = Annotated[str, Field(pattern=ID_PATTERN, description="Of a learned image.")
 class WhatToForget(Record):
     label: str | None = Field(None, description="Without `images`, the whole class goes.")
     images: list[Id] | None = Field(None, min_length=1)
+
+    @model_validator(mode="after")
+    def _names_something(self) -> Self:
+        if self.label is None and self.images is None:
+            raise ValueError("give a label or images")
+        return self
 
 
 class NewLabel(Record):
