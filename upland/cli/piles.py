@@ -50,7 +50,8 @@ def suggest(
         elif as_csv:
             table.writerow([cell(image.path), "", cell(image.label or ""), image.group])
         else:
-            say(f"{image.path}\tgroup {image.group}" + f"\t{image.label}?" * bool(image.label))
+            place = Path(image.file).parent.name if image.file else f"group {image.group}"
+            say(f"{image.path}\t{place}" + f"\t{image.label}?" * bool(image.label))
     if into:
         note(f"Copied to {into}. Name or tidy its folders, and then `upland learn` it.")
 
