@@ -1,7 +1,7 @@
 # `make demo` and `make test` each set up all that they need.
 
-PYTHON ?= $(firstword $(shell for p in python3 python3.14 python3.13 python3.12 python3.11; do \
-	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$p; done))
+# Ray has no build for a newer one.
+PYTHON ?= python$(shell cat .python-version)
 # The versions that were tested together. `make test CONSTRAINTS=` takes the newest instead.
 CONSTRAINTS ?= constraints.txt
 BIN := .venv/bin
@@ -28,9 +28,9 @@ lint: .venv/installed
 
 install: .venv/installed redis
 
-.venv/installed: pyproject.toml $(CONSTRAINTS)
-	@test -n "$(PYTHON)" || { echo "Upland needs Python 3.11 or newer." >&2; exit 2; }
-	$(PYTHON) -m venv .venv $(if $(APT),|| { $(APT_INSTALL) python3-venv && $(PYTHON) -m venv .venv; })
+.venv/installed: .python-version pyproject.toml $(CONSTRAINTS)
+	@command -v $(PYTHON) >/dev/null || { echo "Upland needs $(PYTHON)." >&2; exit 2; }
+	$(PYTHON) -m venv .venv $(if $(APT),|| { $(APT_INSTALL) $(notdir $(PYTHON))-venv && $(PYTHON) -m venv .venv; })
 	$(BIN)/python -m pip install --quiet --editable '.[dev]' $(addprefix --constraint ,$(CONSTRAINTS))
 	touch $@
 

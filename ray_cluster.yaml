@@ -19,8 +19,8 @@ auth:
 
 docker:
   container_name: upland
-  head_image: rayproject/ray:2.61.0-py311
-  worker_image: rayproject/ray:2.61.0-py311-gpu
+  head_image: rayproject/ray:2.61.0-py314
+  worker_image: rayproject/ray:2.61.0-py314-gpu
   run_options:
     - --ulimit nofile=65536:65536
     - --env RAY_AUTH_MODE=token

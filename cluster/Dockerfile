@@ -1,7 +1,7 @@
 # One image for the head, the workers and the HTTP server. From the repository's root:
 #   docker build -f cluster/Dockerfile -t upland .
 # torch's wheels bring CUDA's libraries, so a GPU needs only the host's driver.
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-trixie
 
 # KubeRay's probes call wget.
 RUN apt-get update \

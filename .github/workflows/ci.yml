@@ -20,7 +20,7 @@ jobs:
           fetch-depth: 0  # The tests run the last release, to have it write models.
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - run: .ci/run
         env:
           # Once a week, with the newest version of everything.
