@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks.setting import scratch
 from upland.evaluation import protocol
 from upland.evaluation.features import FeatureSet
-from upland.learners.candidates import Arrays, Candidate, Outcome
+from upland.learners.candidates import Arrays
 from upland.service.jobs import connected
 from upland.settings import Settings
 
@@ -35,7 +35,7 @@ def main() -> None:
                 reserved.wait()
             seconds = 0.0
 
-            def run(
+            def run[Candidate, Outcome](
                 train: Callable[[Candidate, Arrays], Outcome],
                 candidates: Sequence[Candidate],
                 data: Arrays,

@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable
 from multiprocessing.process import BaseProcess
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import psutil
@@ -26,8 +26,6 @@ from upland.service import lifecycle, processes
 from upland.service.folder import Folder, Plan
 from upland.settings import Settings
 from upland.training.writer import share_backbone
-
-Found = TypeVar("Found")
 
 KINDS = ("extractor", "candidate", "coordinator", "node", "head", "redis", "publisher", "link")
 TITLES = {
@@ -137,7 +135,7 @@ def titled(folder: Folder, program: str | None, title: str) -> list[psutil.Proce
     return found
 
 
-def wait_for(look: Callable[[], Found]) -> Found:
+def wait_for[Found](look: Callable[[], Found]) -> Found:
     deadline = time.monotonic() + PATIENCE_SECONDS
     while time.monotonic() < deadline:
         with contextlib.suppress(UplandError):

@@ -50,7 +50,7 @@ class Members(Protocol):
     def exemplars(self, limit: int | None = None) -> NDArray[Any]:
         """The features of the first exemplars."""
 
-    def load(self) -> "Examples": ...
+    def load(self) -> Examples: ...
 
 
 def all_kept(classes: Mapping[str, Members]) -> bool:
@@ -67,7 +67,7 @@ class Examples:
     features: NDArray[Any]
 
     @classmethod
-    def of(cls, rows: Iterable[tuple[bytes, Sources, NDArray[Any]]]) -> "Examples":
+    def of(cls, rows: Iterable[tuple[bytes, Sources, NDArray[Any]]]) -> Examples:
         """From each image's digest, sources and features."""
         digests, sources, features = zip(*rows, strict=True)
         return cls(as_digests(digests), list(sources), np.stack(features))
@@ -83,18 +83,18 @@ class Examples:
     def exemplars(self, limit: int | None = None) -> NDArray[Any]:
         return self.features[:limit]
 
-    def load(self) -> "Examples":
+    def load(self) -> Examples:
         return self
 
-    def select(self, rows: Positions) -> "Examples":
+    def select(self, rows: Positions) -> Examples:
         """Rows that are exemplars have to come first."""
         sources = [self.sources[row] for row in rows]
         return Examples(self.digests[rows], sources, self.features[rows[rows < self.kept]])
 
-    def without(self, rows: Positions) -> "Examples":
+    def without(self, rows: Positions) -> Examples:
         return self.select(np.setdiff1d(np.arange(self.images), rows))
 
-    def join(self, later: "Examples") -> "Examples":
+    def join(self, later: Examples) -> Examples:
         """The exemplars of both, and then the other examples of both."""
         parts = [(self, slice(self.kept)), (later, slice(later.kept))]
         parts += [(self, slice(self.kept, None)), (later, slice(later.kept, None))]

@@ -44,7 +44,7 @@ class Embedded:
         """Raise if a batch on its way would be lost by a switch to this backbone."""
 
     @functools.cached_property
-    def publisher(self) -> "Publisher":
+    def publisher(self) -> Publisher:
         raise UsageError(
             f"{self._repository.store} is a file and has no queue; "
             "use `learn`, or the URL from `upland up`"
@@ -80,7 +80,7 @@ class Queued(Embedded):
         self.publisher.batches.check_switch(backbone)
 
     @functools.cached_property
-    def publisher(self) -> "Publisher":
+    def publisher(self) -> Publisher:
         from upland.streaming.publisher import Publisher
 
         return Publisher(self._repository)

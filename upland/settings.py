@@ -65,7 +65,7 @@ class Settings(BackboneChoice):
         except ValueError as error:
             raise UsageError(explain(error)) from None
 
-    def new_learner(self, run_candidates: "RunCandidates | None" = None) -> "Learner":
+    def new_learner(self, run_candidates: RunCandidates | None = None) -> Learner:
         from upland.learners import LEARNERS
 
         if self.learner not in LEARNERS:
@@ -101,7 +101,7 @@ class Settings(BackboneChoice):
         options = learner.options.model_dump(mode="json")
         return self.model_validate(self.model_dump() | {"preset": preset, "options": options})
 
-    def with_changes(self, changes: "Settings") -> "Settings":
+    def with_changes(self, changes: Settings) -> Settings:
         """These settings, but for those given in `changes` and those that hang on them."""
         held, given = self.model_dump(), changes.model_dump(exclude_unset=True)
         changed = {name for name, value in given.items() if value != held[name]}

@@ -87,7 +87,7 @@ def test_prometheus_scrapes_the_coordinators_figures(service, tmp_path):
     def values(query):
         try:
             found = httpx.get(f"http://{address}/api/v1/query", params={"query": query}).json()
-        except (httpx.TransportError, ValueError):
+        except httpx.TransportError, ValueError:
             return []
         return [float(series["value"][1]) for series in found["data"]["result"]]
 

@@ -8,20 +8,20 @@ import ray
 from ray.exceptions import RayError
 
 from upland.actors.placement import CANDIDATE_GPUS, with_threads
-from upland.learners.candidates import Arrays, Candidate, Outcome
+from upland.learners.candidates import Arrays
 
 log = logging.getLogger(__name__)
 
 
 # Unless told otherwise, Ray ends a worker after each GPU task, and the next imports torch again.
 @ray.remote(num_cpus=1, max_calls=0, max_retries=2)
-def train_candidate(
+def train_candidate[Candidate, Outcome](
     train: Callable[[Candidate, Arrays], Outcome], candidate: Candidate, data: Arrays
 ) -> Outcome:
     return train(candidate, data)
 
 
-def run_on_ray(
+def run_on_ray[Candidate, Outcome](
     train: Callable[[Candidate, Arrays], Outcome], candidates: Sequence[Candidate], data: Arrays
 ) -> list[Outcome | None]:
     """All tasks read one copy of `data` in the object store. A killed task is run again."""

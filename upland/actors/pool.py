@@ -70,7 +70,7 @@ class ExtractorPool:
                 request_resources(bundles=[])
                 self._has_asked = False
 
-    def extract(self, chunk: Header) -> "Future[Extracted | None]":
+    def extract(self, chunk: Header) -> Future[Extracted | None]:
         return self._call("extract_queued", chunk)
 
     def extract_all(self, chunks: Iterable[Chunk], total: int) -> list[Extracted]:
@@ -88,10 +88,10 @@ class ExtractorPool:
             found.append(call.result())
         return found
 
-    def extract_again(self, batch: str, chunk: int) -> "Future[Extracted | None]":
+    def extract_again(self, batch: str, chunk: int) -> Future[Extracted | None]:
         return self._call("extract_again", batch, chunk)
 
-    def prepare(self, sample: Sequence[Header]) -> "Future[None]":
+    def prepare(self, sample: Sequence[Header]) -> Future[None]:
         return self._call("prepare", sample)
 
     def warm(self) -> None:
@@ -127,7 +127,7 @@ class ExtractorPool:
                 self._actors[slot] = ray.remote(Extractor).options(**options).remote()
             return self._actors[slot]
 
-    def _call(self, method: str, *arguments: object) -> "Future[Any]":
+    def _call(self, method: str, *arguments: object) -> Future[Any]:
         with self._lock:
             load = self._slots()
             # A running extractor with a free thread comes before starting another.
@@ -142,7 +142,7 @@ class ExtractorPool:
         return outcome
 
 
-def _pass_on(outcome: "Future[Any]", call: "Future[Any]") -> None:
+def _pass_on(outcome: Future[Any], call: Future[Any]) -> None:
     """Takes no lock: it runs on the thread of Ray's that the lock's holder may be waiting for."""
     if (error := call.exception()) is None:
         outcome.set_result(call.result())

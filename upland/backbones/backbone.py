@@ -40,7 +40,7 @@ class Backbone:
     @classmethod
     def of(
         cls, *encoders: Encoder, fit: Fit | None = None, accuracy: float | None = None
-    ) -> "Backbone":
+    ) -> Backbone:
         stored = fit.to_bytes() if fit else b""
         spec = BackboneSpec(
             networks=tuple(encoder.spec for encoder in encoders),

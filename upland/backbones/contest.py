@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,9 +28,6 @@ from upland.backbones.weights import work
 from upland.errors import UsageError
 from upland.examples import Digests, as_bytes
 from upland.wording import counted
-
-Key = TypeVar("Key")
-Result = TypeVar("Result")
 
 SMALL_SAMPLE_IMAGES = SAMPLE_IMAGES // 4
 FIRST_ROUND_SHARE = 0.4
@@ -207,7 +204,9 @@ class Contest:
             losses[rival] = score.loss
         return {rival: found[rival] for rival in sorted(losses, key=losses.__getitem__)}
 
-    def _sound(self, entered: Sequence[Key], results: Sequence[Result | str]) -> dict[Key, Result]:
+    def _sound[Key, Result](
+        self, entered: Sequence[Key], results: Sequence[Result | str]
+    ) -> dict[Key, Result]:
         sound = {}
         for candidate, result in zip(entered, results, strict=True):
             if isinstance(result, str):

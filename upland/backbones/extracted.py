@@ -43,7 +43,7 @@ class Extracted:
         return safetensors.numpy.save({**arrays, "text": np.frombuffer(text, np.uint8)})
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "Extracted":
+    def from_bytes(cls, data: bytes) -> Extracted:
         arrays = safetensors.numpy.load(data)
         backbone, labels, sources, skipped = json.loads(arrays["text"].tobytes())
         return cls(

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from typing import NamedTuple, TypeVar, get_args
+from typing import NamedTuple, get_args
 
 import numpy as np
 import torch
@@ -26,8 +26,6 @@ from upland.images.formats import format_of
 from upland.images.item import Item
 from upland.progress import progress
 from upland.records import Skipped
-
-Result = TypeVar("Result")
 
 SLOW_TO_DECODE_BYTES = 100_000
 """Smaller files decode faster than a thread is woken."""
@@ -177,7 +175,9 @@ def extract_all(
             advance(len(part))
 
 
-def overlapped(work: Callable[[Chunk], Result], chunks: Iterable[Chunk]) -> Iterator[Result]:
+def overlapped[Result](
+    work: Callable[[Chunk], Result], chunks: Iterable[Chunk]
+) -> Iterator[Result]:
     """`work` on each chunk, in order, so that one is decoded while another is in the backbone."""
     running: collections.deque[Future[Result]] = collections.deque()
     threads = ThreadPoolExecutor(2)
@@ -212,7 +212,9 @@ def decoded(image: Encoded, size: int | None, *, copy: bool = False) -> Decoded 
         return str(problem)
 
 
-def _map_decoding(read: Callable[[bytes], Result], images: Mapping[bytes, Encoded]) -> list[Result]:
+def _map_decoding[Result](
+    read: Callable[[bytes], Result], images: Mapping[bytes, Encoded]
+) -> list[Result]:
     mean_bytes = statistics.fmean([len(image.data) for image in images.values()] or [0])
     if len(images) < 2 or mean_bytes < SLOW_TO_DECODE_BYTES:
         return list(map(read, images))

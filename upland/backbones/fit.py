@@ -32,7 +32,7 @@ class Fit:
         return safetensors.numpy.save(asdict(self))
 
     @classmethod
-    def of(cls, spec: BackboneSpec | None, parts: Mapping[str, bytes]) -> "Fit":
+    def of(cls, spec: BackboneSpec | None, parts: Mapping[str, bytes]) -> Fit:
         if spec is None or spec.fit is None:
             return cls(NO_IMAGES)
         return cls(**safetensors.numpy.load(parts[spec.fit]))
@@ -58,7 +58,7 @@ class Sample:
         return fingerprints(as_digests(self.digests))
 
     @classmethod
-    def of(cls, classes: Iterable[Digests], images: int = SAMPLE_IMAGES) -> "Sample":
+    def of(cls, classes: Iterable[Digests], images: int = SAMPLE_IMAGES) -> Sample:
         """The digests alone decide, so it does not matter in which steps the images came."""
         chosen, room = [], images
         for digests in sorted(classes, key=lambda digests: fingerprints(digests).min()):

@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping
 
 import torch
 from torch import Tensor, nn
+from torch.export import Dim
 
 from upland.backbones import hardware
 from upland.backbones.network import Network
@@ -23,6 +24,12 @@ MAX_LAYER_ERROR = 0.05
 """Relative error of a layer's output above which it stays in floats."""
 
 CHECK_ROWS = 256
+
+
+@torch.library.register_fake("aten::fake_quantize_per_tensor_affine_cachemask")
+def _rounded_shape(x: Tensor, *_: object) -> tuple[Tensor, Tensor]:
+    """torch lacks this rule, without which it cannot export the rounding for any batch size."""
+    return torch.empty_like(x), torch.empty_like(x, dtype=torch.bool)
 
 
 class RoundedLinear(nn.Module):
@@ -108,8 +115,8 @@ def compile_int8(network: Network, ranges: Mapping[str, Tensor]) -> Callable[[Te
     shape = 3 * network.views, network.size, network.size
     example = torch.zeros(2, *shape)
     with warnings.catch_warnings(action="ignore"):
-        traced = torch.jit.trace(network, example, check_trace=False)
-        graph = openvino.convert_model(traced, example_input=example, input=[-1, *shape])
+        program = torch.export.export(network, (example,), dynamic_shapes=[{0: Dim.DYNAMIC}])
+        graph = openvino.convert_model(program, input=[-1, *shape])
     release_freed_memory()
     settings = {
         "INFERENCE_NUM_THREADS": torch.get_num_threads(),

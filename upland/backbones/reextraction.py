@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -30,8 +30,6 @@ from upland.images import Item, Unreadable
 from upland.images.chunks import BULK_IMAGES, Chunk, Encoded, chunked
 from upland.learners.candidates import Arrays, RunCandidates, run_locally
 from upland.progress import progress
-
-Result = TypeVar("Result")
 
 BLOCK_IMAGES = 2048
 """So many images, and their outputs, are in memory at a time."""
@@ -119,7 +117,7 @@ class Reextraction:
     def _encoders(self, tasks: Sequence[_Task]) -> list[Encoder | str]:
         return [f if isinstance(f, str) else Encoder(*f) for f in self._run(_tune, tasks)]
 
-    def _run(
+    def _run[Result](
         self,
         work: Callable[[_Task, Chunk], Result],
         tasks: Sequence[_Task],
@@ -139,7 +137,7 @@ class Reextraction:
         return [CRASHED if f is None else f for f in self.run(partial(_attempt, work), tasks, data)]
 
 
-def required(results: Sequence[Result | str]) -> list[Result]:
+def required[Result](results: Sequence[Result | str]) -> list[Result]:
     for result in results:
         if isinstance(result, str) and result == OUT_OF_TIME:
             raise TimeoutError
@@ -152,7 +150,9 @@ def _parts(digests: Sequence[bytes], size: int) -> Iterator[Sequence[bytes]]:
     return (digests[start : start + size] for start in range(0, len(digests), size))
 
 
-def _attempt(work: Callable[[_Task, Chunk], Result], task: _Task, data: Arrays) -> Result | str:
+def _attempt[Result](
+    work: Callable[[_Task, Chunk], Result], task: _Task, data: Arrays
+) -> Result | str:
     if time.time() > task.deadline:
         return OUT_OF_TIME
     try:

@@ -53,7 +53,7 @@ class Score:
     def accuracy(self) -> float | None:
         return min(1, float(self.right.float() @ self.shares)) if len(self.right) else None
 
-    def beats(self, other: "Score") -> bool:
+    def beats(self, other: Score) -> bool:
         """By more than noise, on the same images. A sitting counts as one piece of evidence."""
         gains, (_, places) = other.losses - self.losses, self.sittings.unique(return_inverse=True)
         if len(gains) < 2 or (self.accuracy or 0) <= (other.accuracy or 0):
@@ -73,14 +73,14 @@ class Trial:
     """Images that are learned from, but never scored."""
 
     @classmethod
-    def of(cls, sample: Sample, features: Rows, trained: Fingerprints = NO_IMAGES) -> "Trial":
+    def of(cls, sample: Sample, features: Rows, trained: Fingerprints = NO_IMAGES) -> Trial:
         columns = torch.from_numpy(sample.columns)
         return cls(sample, sittings(torch.from_numpy(features), columns), trained)
 
     @classmethod
     def before_weighting(
         cls, sample: Sample, outputs: Sequence[Rows], trained: Fingerprints = NO_IMAGES
-    ) -> "Trial":
+    ) -> Trial:
         """With the sittings that the prior shows, so that earlier weights play no part."""
         joined = torch.from_numpy(np.hstack(outputs)).float()
         return cls.of(sample, Weighting(_unweighted(sample, outputs))(joined).numpy(), trained)

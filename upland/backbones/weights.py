@@ -80,11 +80,11 @@ def _architecture(file: Path) -> str:
         config = json.loads(config_file.read_bytes())
         tag = config.get("pretrained_cfg", {}).get("tag")
         return ".".join(filter(None, [config["architecture"], tag]))
-    except (ValueError, KeyError, AttributeError, TypeError):
+    except ValueError, KeyError, AttributeError, TypeError:
         raise UsageError(f"{config_file} is not timm's; name the file after its model") from None
 
 
-def _known(name: str) -> "PretrainedCfg | None":
+def _known(name: str) -> PretrainedCfg | None:
     import timm  # Slow and large, and a coordinator never looks for weights.
 
     try:
@@ -93,7 +93,7 @@ def _known(name: str) -> "PretrainedCfg | None":
         return None
 
 
-def _config(name: str) -> "PretrainedCfg":
+def _config(name: str) -> PretrainedCfg:
     if (config := _known(name)) is None:
         raise UsageError(
             f"{name!r} is not a timm model; give a name such as resnet50.a1_in1k, "

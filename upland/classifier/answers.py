@@ -113,7 +113,7 @@ class Answers(Handle):
         against: VersionName | None = None,
         min_accuracy: float = 0,
         report: Location | None = None,
-    ) -> "Evaluation":
+    ) -> Evaluation:
         """Score the model on labelled images that it has not learned.
 
         It has not `passed` if it is below `min_accuracy`, or worse than the version `against` by

@@ -72,18 +72,18 @@ class Handle:
         return self.open(target)
 
     @functools.cached_property
-    def predictor(self) -> "Predictor":
+    def predictor(self) -> Predictor:
         from upland.inference.predictor import Predictor
 
         return Predictor(self.repository, self._backbones, made_whole)
 
     @property
-    def publisher(self) -> "Publisher":
+    def publisher(self) -> Publisher:
         return self._route.publisher
 
     def list(
         self, label: str | None = None, *, into: Location | None = None
-    ) -> "builtins.list[listing.Example]":
+    ) -> builtins.list[listing.Example]:
         """The learned images, or a class's. `into` is a folder to write their pictures to."""
         history = self.repository.read()
         found = [*listing.examples(history.current, label and class_name(label))]

@@ -138,7 +138,7 @@ def bench(
     )
 
 
-def _say_evaluation(found: "Evaluation") -> None:
+def _say_evaluation(found: Evaluation) -> None:
     low, high = found.interval
     say(
         f"Accuracy {found.accuracy:.2%} on {found.images} images; "

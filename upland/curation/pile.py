@@ -30,7 +30,7 @@ class Answers(NamedTuple):
 
     @classmethod
     @torch.no_grad()
-    def of(cls, features: Tensor, scorer: CalibratedScorer) -> "Answers":
+    def of(cls, features: Tensor, scorer: CalibratedScorer) -> Answers:
         parts = []
         for rows in features.split(BLOCK_ROWS):
             probabilities, novelty = scorer(rows.float())
@@ -49,7 +49,7 @@ class Pile:
     skipped: list[Skipped]
 
     @classmethod
-    def of(cls, every: Sequence[Item], backbone: Backbone) -> "Pile":
+    def of(cls, every: Sequence[Item], backbone: Backbone) -> Pile:
         items, skipped = list[Item](), list[Skipped]()
         digests, features = np.empty((len(every), DIGEST_BYTES), np.uint8), torch.empty(0)
         # Numbered, because two images may have the same source.

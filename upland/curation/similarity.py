@@ -27,7 +27,7 @@ class Space:
     deviations: Tensor
 
     @classmethod
-    def of(cls, features: Tensor) -> "Space":
+    def of(cls, features: Tensor) -> Space:
         unit = normalize(features[sample(len(features), FITTING_ROWS)].float())
         centred = unit - unit.mean(0)
         variances, vectors = torch.linalg.eigh(centred @ centred.T)

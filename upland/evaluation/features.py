@@ -33,7 +33,7 @@ class Labelled:
     skipped: Sequence[Skipped] = ()
 
     @classmethod
-    def of(cls, parts: Iterable[Extracted]) -> "Labelled":
+    def of(cls, parts: Iterable[Extracted]) -> Labelled:
         parts = list(parts)
         skipped = [image for part in parts for image in part.skipped]
         if not (readable := [part for part in parts if part.labels]):
@@ -46,7 +46,7 @@ class Labelled:
             skipped,
         )
 
-    def only(self, classes: Collection[str]) -> "Labelled":
+    def only(self, classes: Collection[str]) -> Labelled:
         rows = np.isin(self.labels, list(classes))
         return Labelled(
             self.features[rows], self.labels[rows], self.sources[rows], self.digests[rows]
@@ -91,7 +91,7 @@ class FeatureSet:
         test: Sequence[Item],
         backbone: BackboneChoice | Backbone,
         groups: Sequence[Collection[str]] = (),
-    ) -> "FeatureSet":
+    ) -> FeatureSet:
         """With `groups` of classes, extracts as `learn` and `evaluate` would in those steps.
 
         A backbone is then prepared on the first group alone, and only large steps are compiled for.
@@ -112,7 +112,7 @@ class FeatureSet:
         again = Reextraction(lambda digests: {digest: items[digest] for digest in digests})
         return cls(training, testing, seconds, backbone, again)
 
-    def seen_by(self, backbone: Backbone) -> "FeatureSet":
+    def seen_by(self, backbone: Backbone) -> FeatureSet:
         assert self.again
         train, test = (
             replace(part, features=self.again.features(backbone, as_bytes(part.digests)))
@@ -121,7 +121,7 @@ class FeatureSet:
         return replace(self, train=train, test=test, backbone=backbone)
 
     @classmethod
-    def load(cls, path: Path) -> "FeatureSet":
+    def load(cls, path: Path) -> FeatureSet:
         """Read `train_features`, `train_labels`, the same for `test`, and perhaps `class_names`."""
         try:
             with np.load(path, allow_pickle=False) as arrays:

@@ -39,7 +39,7 @@ class Test:
         listing: Listing,
         version: VersionName | None,
         against: VersionName | None,
-    ) -> "Test":
+    ) -> Test:
         other = None if against is None else predictor.snapshot(against)
         tested = predictor.snapshot(version)
         warnings = [*listing.warnings, *_unmatched(listing.items, tested.classes)]

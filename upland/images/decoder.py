@@ -101,7 +101,7 @@ def _flatten(image: Image.Image) -> Image.Image:
 
 
 @lru_cache(maxsize=4)
-def _inks_to_rgb(profile: bytes) -> "ImageCmsTransform | None":
+def _inks_to_rgb(profile: bytes) -> ImageCmsTransform | None:
     """Building a transform costs more than decoding, and a catalogue shares one profile."""
     from PIL import ImageCms
 

@@ -23,7 +23,7 @@ def label_of(folder: str, read_mark: Callable[[], bytes] | None) -> str | None:
             marked = json.loads(read_mark())
             if unicodedata.normalize("NFC", folder) == marked["folder"]:
                 return None if marked["label"] is None else class_name(marked["label"])
-        except (Unreadable, ValueError, KeyError, TypeError, RecursionError):
+        except Unreadable, ValueError, KeyError, TypeError, RecursionError:
             raise UsageError(
                 f"{folder}/{MARK} cannot be read; delete it if the folder names a class"
             ) from None

@@ -55,7 +55,7 @@ class Tree:
         """The images that are in no folder."""
         return [entry for entry in self.images if len(entry.parts) == 1]
 
-    def inside(self, name: str) -> "Tree":
+    def inside(self, name: str) -> Tree:
         def within(parts: Parts) -> bool:
             return len(parts) > 1 and parts[0] == name
 
@@ -69,7 +69,7 @@ class Tree:
             {parts[1:]: reader for parts, reader in self.marks.items() if parts[:1] == (name,)},
         )
 
-    def descend(self, names: Iterable[str]) -> "Tree":
+    def descend(self, names: Iterable[str]) -> Tree:
         """The tree of a folder that a user names, with or without a wrapping folder."""
         tree = self
         for name in names:
@@ -82,7 +82,7 @@ class Tree:
             tree = holder.inside(name)
         return tree
 
-    def unwrapped(self) -> "Tree":
+    def unwrapped(self) -> Tree:
         """The inner tree if all images lie in one folder that has folders; else this one."""
         branches = self.branches()
         if len(branches) == 1 and not self.loose():

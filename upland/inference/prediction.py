@@ -22,7 +22,7 @@ class Prediction(Record):
     top: tuple[Choice, ...]
     """The likeliest classes, as many as were asked for."""
 
-    def at_rate(self, unknown_rate: float) -> "Prediction":
+    def at_rate(self, unknown_rate: float) -> Prediction:
         return self.model_copy(update={"unknown": is_unknown(self.novelty, unknown_rate)})
 
 

@@ -53,7 +53,7 @@ class Calibration:
         """About the share of known images that are more familiar."""
         return ((self.threshold - familiarity) / self.spread + _THRESHOLD_LOGIT).sigmoid()
 
-    def blend(self, other: "Calibration", share: float) -> "Calibration":
+    def blend(self, other: Calibration, share: float) -> Calibration:
         pairs = zip(astuple(self), astuple(other), strict=True)
         return Calibration(*(mine + share * (theirs - mine) for mine, theirs in pairs))
 
@@ -74,7 +74,7 @@ class CalibratedScorer(nn.Module):
         familiarity = fit.familiarity(self.nearness(features), scores, self.rarity)
         return fit.logits(scores).softmax(1), fit.novelty(familiarity)
 
-    def anonymous(self) -> "CalibratedScorer":
+    def anonymous(self) -> CalibratedScorer:
         """The same, to pass on: it holds no exemplar."""
         if not isinstance(near := self.nearness, Residual):
             return self

@@ -2,13 +2,11 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
 Arrays = Mapping[str, NDArray[Any]]
-Candidate = TypeVar("Candidate")
-Outcome = TypeVar("Outcome")
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +17,7 @@ class RunCandidates(Protocol):
     `train` is a module-level function. `data` is shared by all calls and is read-only.
     """
 
-    def __call__(
+    def __call__[Candidate, Outcome](
         self,
         train: Callable[[Candidate, Arrays], Outcome],
         candidates: Sequence[Candidate],
@@ -27,7 +25,7 @@ class RunCandidates(Protocol):
     ) -> list[Outcome | None]: ...
 
 
-def run_locally(
+def run_locally[Candidate, Outcome](
     train: Callable[[Candidate, Arrays], Outcome], candidates: Sequence[Candidate], data: Arrays
 ) -> list[Outcome | None]:
     """Train the candidates one after another in this process."""

@@ -55,7 +55,7 @@ class Residual(nn.Module):
         explained = (normalize(features) @ self.basis).square().sum(1)
         return -(1 - explained).clamp_min(0).sqrt()
 
-    def anonymous(self) -> "Residual":
+    def anonymous(self) -> Residual:
         """The same function, from whose principal axes no single row can be read back."""
         turned, (axes, lengths, _) = copy.deepcopy(self), torch.linalg.svd(self.basis, False)
         turned.basis = nn.Buffer(axes * lengths)
@@ -96,7 +96,7 @@ class Moments:
     scatter: OuterSum | None = None
 
     @classmethod
-    def load(cls, state: State) -> "Moments":
+    def load(cls, state: State) -> Moments:
         if not state:
             return cls(torch.zeros(0, 0))
         scatter = OuterSum.load(state, "scatter", _add_outer)
@@ -136,7 +136,7 @@ class Moments:
     def are_empty(self, columns: Sequence[int]) -> bool:
         return bool((self.centres[list(columns)].norm(dim=1) < NO_ROW).all())
 
-    def with_rows(self, new: ByClass, memory: Memory) -> "Moments":
+    def with_rows(self, new: ByClass, memory: Memory) -> Moments:
         first, known = next(iter(new.values())), len(self.centres)
         added = first.new_zeros(max(0, max(new) + 1 - known), first.shape[1])
         centres = torch.cat([self.centres.view(known, first.shape[1]), added])
@@ -152,7 +152,7 @@ class Moments:
             centres, OuterSum(_add_outer, torch.zeros(width, width)).folded(_terms(1, every))
         )
 
-    def without_rows(self, gone: ByClass) -> "Moments":
+    def without_rows(self, gone: ByClass) -> Moments:
         centres, scatter = self.centres.clone(), self.scatter
         for column, rows in gone.items():
             centres[column] -= normalize(rows).sum(0)
@@ -162,13 +162,13 @@ class Moments:
                 scatter = None
         return Moments(centres, scatter)
 
-    def select(self, columns: Sequence[int]) -> "Moments":
+    def select(self, columns: Sequence[int]) -> Moments:
         return replace(self, centres=self.centres[list(columns)])
 
-    def compacted(self) -> "Moments":
+    def compacted(self) -> Moments:
         return replace(self, scatter=self.scatter and self.scatter.folded())
 
-    def merged(self, source: int, target: int) -> "Moments":
+    def merged(self, source: int, target: int) -> Moments:
         centres = self.centres.clone()
         centres[target] += centres[source]
         return replace(self, centres=centres)

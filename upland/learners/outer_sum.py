@@ -28,14 +28,14 @@ class OuterSum:
     @classmethod
     def load(
         cls, state: State, name: str, add: Callable[[Tensor | None, Iterable[Term]], Tensor]
-    ) -> "OuterSum":
+    ) -> OuterSum:
         return cls(add, *(state.get(name + part) for part in ("", "_rows", "_signs")))
 
     def state(self, name: str) -> dict[str, Tensor]:
         parts = {"": self.base, "_rows": self.rows, "_signs": self.signs}
         return {name + part: tensor for part, tensor in parts.items() if tensor is not None}
 
-    def plus(self, terms: Iterable[Term]) -> "OuterSum":
+    def plus(self, terms: Iterable[Term]) -> OuterSum:
         """Many terms are folded in as they come, so they need not fit in memory."""
         rows, signs, terms = self.rows, self.signs, iter(terms)
         for sign, more in terms:
@@ -47,7 +47,7 @@ class OuterSum:
             signs = more_signs if signs is None else torch.cat([signs, more_signs])
         return replace(self, rows=rows, signs=signs)
 
-    def folded(self, terms: Iterable[Term] | None = None) -> "OuterSum":
+    def folded(self, terms: Iterable[Term] | None = None) -> OuterSum:
         """The same sum, plus any `terms`, with nothing pending."""
         if terms is None and self.rows is None:
             return self

@@ -32,7 +32,7 @@ class Updated(NamedTuple):
 
 
 def update(
-    learner: "Learner",
+    learner: Learner,
     classes: Classes,
     state: State,
     edit: Edit,
@@ -70,7 +70,7 @@ def update(
     return Updated(bounded, model.state(), exact)
 
 
-def with_examples(learner: "Learner", classes: Classes, added: Mapping[Any, Examples]) -> Classes:
+def with_examples(learner: Learner, classes: Classes, added: Mapping[Any, Examples]) -> Classes:
     """The classes that `update` would give, with no learning done."""
     return _bounded(learner, _joined(learner, classes, _ranked(learner, classes, added)))
 
@@ -101,7 +101,7 @@ def _remove(
     return staying, exact and all_at_hand
 
 
-def _quotas(learner: "Learner", classes: Classes, added: Mapping[Any, Examples]) -> dict[Any, int]:
+def _quotas(learner: Learner, classes: Classes, added: Mapping[Any, Examples]) -> dict[Any, int]:
     available = {label: members.kept for label, members in classes.items()}
     for label, examples in added.items():
         available[label] = available.get(label, 0) + examples.kept
@@ -109,14 +109,14 @@ def _quotas(learner: "Learner", classes: Classes, added: Mapping[Any, Examples])
 
 
 def _ranked(
-    learner: "Learner", classes: Classes, added: Mapping[Any, Examples]
+    learner: Learner, classes: Classes, added: Mapping[Any, Examples]
 ) -> dict[Any, Examples]:
     keep = _quotas(learner, classes, added)
     selection = "random" if learner.memory is None else learner.selection
     return {k: ranked(examples, selection, keep[k], learner.seed) for k, examples in added.items()}
 
 
-def _joined(learner: "Learner", classes: Classes, added: Mapping[Any, Examples]) -> Classes:
+def _joined(learner: Learner, classes: Classes, added: Mapping[Any, Examples]) -> Classes:
     """Without a bound, new rows come last, so that the stored ones stay as they are."""
     keep, joined = _quotas(learner, classes, added), dict(classes)
     for label, examples in added.items():
@@ -129,7 +129,7 @@ def _joined(learner: "Learner", classes: Classes, added: Mapping[Any, Examples])
     return joined
 
 
-def _bounded(learner: "Learner", classes: Classes) -> Classes:
+def _bounded(learner: Learner, classes: Classes) -> Classes:
     bounded = dict(classes)
     for label, keep in _quotas(learner, classes, {}).items():
         if keep < classes[label].kept:
@@ -142,7 +142,7 @@ def _tensor(examples: Examples) -> Tensor:
     return torch.from_numpy(examples.features).float()
 
 
-def _context(learner: "Learner", classes: Classes, *contents: bytes) -> Context:
+def _context(learner: Learner, classes: Classes, *contents: bytes) -> Context:
     """Seeded from the model and the batch alone, so that a retry gives the same result."""
     drawn = hashlib.sha256(b"".join([(learner.seed % 2**32).to_bytes(4), *contents])).digest()
     return Context(ClassMemory(classes.values()), int.from_bytes(drawn[:4]), learner.run_candidates)

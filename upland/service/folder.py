@@ -61,7 +61,7 @@ class Folder:
     path: Path
 
     @classmethod
-    def at(cls, path: Path | None) -> "Folder":
+    def at(cls, path: Path | None) -> Folder:
         return cls((path or default_folder()).expanduser().resolve())
 
     @property

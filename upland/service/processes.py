@@ -19,7 +19,7 @@ STARTING_SECONDS = 60
 """A session is the recorded one, and not a later one under its id, if a member is of its time."""
 
 
-def start(folder: Folder, name: str, program: Program) -> "subprocess.Popen[bytes]":
+def start(folder: Folder, name: str, program: Program) -> subprocess.Popen[bytes]:
     """Each program leads a session, whose id finds its children even once it is killed."""
     with log_file(folder, name).open("ab") as log:
         process = subprocess.Popen(

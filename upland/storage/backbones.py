@@ -16,7 +16,7 @@ class Backbones:
         self._last: Backbone | None = None
         self._loading = threading.Lock()
 
-    def of(self, version: Version) -> "Backbone":
+    def of(self, version: Version) -> Backbone:
         """Networks that the last one had too are not loaded again."""
         from upland.backbones.backbone import Backbone
 
@@ -27,5 +27,5 @@ class Backbones:
             self._last = last
             return last
 
-    def hold(self, backbone: "Backbone") -> None:
+    def hold(self, backbone: Backbone) -> None:
         self._last = backbone

@@ -3,7 +3,7 @@
 import itertools
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
@@ -18,8 +18,6 @@ PAGE_BYTES = 255 * 1024
 
 Pages = tuple[str, ...]
 """The digests of a long value's parts."""
-
-Parsed = TypeVar("Parsed")
 
 
 class Missing(StoreError):
@@ -46,13 +44,13 @@ class Blobs:
         self.unsaved: dict[str, bytes] = {}
         self.parsed: dict[tuple[str, Pages], Any] = {}
 
-    def fork(self) -> "Blobs":
+    def fork(self) -> Blobs:
         """A copy, to gather a change in."""
         fork = Blobs(self.store)
         fork.unsaved, fork.parsed = dict(self.unsaved), dict(self.parsed)
         return fork
 
-    def remembered(
+    def remembered[Parsed](
         self, kind: str, values: Sequence[Pages], read: Callable[[list[Pages]], Iterable[Parsed]]
     ) -> list[Parsed]:
         """Has `read` fetch, all at once, only those values that it has not before."""

@@ -27,7 +27,7 @@ class History:
     blobs: Blobs
 
     @classmethod
-    def begin(cls, version: Version, blobs: Blobs, pictures: str | None) -> "History":
+    def begin(cls, version: Version, blobs: Blobs, pictures: str | None) -> History:
         manifest = _put(version.save(blobs), blobs)
         first = Entry(version=0, change="created", time=_now(), manifest=manifest)
         return cls(None, Head(versions=(first,), pictures=pictures), blobs)
@@ -72,7 +72,7 @@ class History:
         pages = entry.forgotten
         return frozenset(as_bytes(self.blobs.get_arrays([pages])[0]) if pages else ())
 
-    def appended(self, version: Version, change: str) -> "History":
+    def appended(self, version: Version, change: str) -> History:
         """With a new current version, whose `change` can be undone."""
         entry = Entry(
             version=self.number + 1,
@@ -84,7 +84,7 @@ class History:
         )
         return self.with_head(versions=(*self.entries, entry))
 
-    def amended(self, entry: Entry, version: Version | None = None, **facts: Any) -> "History":
+    def amended(self, entry: Entry, version: Version | None = None, **facts: Any) -> History:
         """With other content, or other `facts`, under an entry's number."""
         if version:
             facts["manifest"] = _put(version.save(self.blobs, self.current), self.blobs)
@@ -95,7 +95,7 @@ class History:
             )
         )
 
-    def with_forgotten(self, digests: Collection[bytes]) -> "History":
+    def with_forgotten(self, digests: Collection[bytes]) -> History:
         """Those that the current version holds have been learned again, and no longer count."""
         back = {digest for digest, _, _ in self.current.find(as_digests(digests))}
         if (left := set(digests) - back) == self.forgotten:
@@ -103,10 +103,10 @@ class History:
         pages = self.blobs.put_array(as_digests(sorted(left))) if left else ()
         return self.amended(self.entries[-1], forgotten=pages)
 
-    def with_head(self, **facts: Any) -> "History":
+    def with_head(self, **facts: Any) -> History:
         return replace(self, head=self.head.model_copy(update=facts))
 
-    def trimmed(self) -> "History":
+    def trimmed(self) -> History:
         """Without old untagged versions, or derived state other than the current version's."""
         recent = self.entries[-KEPT_VERSIONS:][0].version
         kept = [entry for entry in self.entries if entry.tags or entry.version >= recent]
@@ -143,7 +143,7 @@ class History:
             for digest in as_bytes(digests[: record.kept if exemplars else None])
         }
 
-    def pictures_lost_since(self, base: "History") -> set[bytes]:
+    def pictures_lost_since(self, base: History) -> set[bytes]:
         """The pictures that only versions dropped since `base` had a use for."""
         numbers = {entry.version for entry in self.entries}
         if not (dropped := [entry for entry in base.entries if entry.version not in numbers]):

@@ -11,7 +11,6 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
 from urllib.parse import urlsplit
 
 import fsspec
@@ -21,9 +20,6 @@ from upland.files import replacing, sync
 from upland.images.item import reason
 from upland.storage.packs import pack, unpack
 from upland.storage.store import Picture
-
-Each = TypeVar("Each")
-Result = TypeVar("Result")
 
 MARK = "upland-pictures"
 THREADS = 16
@@ -172,6 +168,8 @@ def _incoming(batch: str) -> str:
     return f"incoming/batch-{batch}"  # With a prefix, since `..` is a valid id.
 
 
-def _side_by_side(work: Callable[[Each], Result], each: Sequence[Each]) -> list[Result]:
+def _side_by_side[Each, Result](
+    work: Callable[[Each], Result], each: Sequence[Each]
+) -> list[Result]:
     with ThreadPoolExecutor(THREADS) as threads:
         return list(threads.map(work, each))

@@ -22,7 +22,7 @@ class Address:
     model: str
 
     @classmethod
-    def parse(cls, url: str) -> "Address":
+    def parse(cls, url: str) -> Address:
         base, _, query = url.partition("?")
         options = dict(parse_qsl(query, keep_blank_values=True))
         model = options.pop("model", DEFAULT_MODEL)
@@ -50,7 +50,7 @@ class Address:
         try:
             client = redis.Redis.from_url(self.server, socket_timeout=TIMEOUT_SECONDS, protocol=2)
             client.connection_pool.make_connection()
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             # The cause would quote the part of the URL that it stumbled on.
             raise UsageError(
                 "the Redis URL is malformed; write redis://:PASSWORD@HOST:PORT/0?model=NAME, "

@@ -4,7 +4,6 @@ import json
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 from upland.errors import StoreError, UsageError
 from upland.settings import Settings
@@ -17,7 +16,6 @@ from upland.storage.version import Version
 
 log = logging.getLogger(__name__)
 
-Result = TypeVar("Result")
 
 PICTURES_AT_ONCE = 256
 
@@ -45,7 +43,7 @@ class Repository:
                 self._last = parsed
             return parsed
 
-    def reading(self, use: Callable[[History], Result]) -> Result:
+    def reading[Result](self, use: Callable[[History], Result]) -> Result:
         """`use` the latest history; start over if a commit takes some of it away meanwhile."""
         while True:
             history = self.read()
@@ -55,7 +53,7 @@ class Repository:
                 if self.store.head() == history.stored:
                     raise
 
-    def changing(self, change: Callable[[History], Result]) -> Result:
+    def changing[Result](self, change: Callable[[History], Result]) -> Result:
         """Have `change` work on a copy of the latest history, in this writer's turn.
 
         It may `commit` what it makes of that. If it fails, the copy goes and nothing is left.
@@ -65,7 +63,7 @@ class Repository:
                 base = self.read()
                 try:
                     return change(replace(base, blobs=base.blobs.fork()))
-                except (Conflict, Missing):
+                except Conflict, Missing:
                     if self.store.head() == base.stored:
                         raise
 
@@ -213,7 +211,7 @@ class Repository:
             else:
                 history = History(head, Head.model_validate_json(head), blobs)
             _ = history.current
-        except (ValueError, KeyError, TypeError, RecursionError):
+        except ValueError, KeyError, TypeError, RecursionError:
             raise self._damaged("its head") from None
         return history
 

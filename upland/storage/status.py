@@ -19,7 +19,7 @@ class KeptVersion(Record):
     tags: tuple[str, ...]
 
     @classmethod
-    def all_of(cls, history: History) -> "list[KeptVersion]":
+    def all_of(cls, history: History) -> list[KeptVersion]:
         return [cls(**entry.model_dump(include=set(cls.model_fields))) for entry in history.entries]
 
 
@@ -53,7 +53,7 @@ class Status(Record):
     """None for a model in a file."""
 
     @classmethod
-    def of(cls, model: str, history: History, queue: QueueStatus | None) -> "Status":
+    def of(cls, model: str, history: History, queue: QueueStatus | None) -> Status:
         version, undo = history.current, history.undoable
         return cls(
             model=model,

@@ -35,14 +35,14 @@ class Version:
     parts: Mapping[str, bytes] = field(default_factory=dict)
     """What the backbone names, by key."""
     classes: Mapping[str, Members] = field(default_factory=dict)
-    learner: Mapping[str, "Tensor"] = field(default_factory=dict)
+    learner: Mapping[str, Tensor] = field(default_factory=dict)
     refittable: bool = False
     derived: tuple[str, ...] = ()
     dismissed: frozenset[bytes] = frozenset()
     unfiled: frozenset[bytes] = frozenset()
 
     @classmethod
-    def load(cls, manifest: Manifest, blobs: Blobs) -> "Version":
+    def load(cls, manifest: Manifest, blobs: Blobs) -> Version:
         records = (record for page in class_pages(manifest.classes, blobs) for record in page)
         classes = {record.name: StoredClass(record, blobs) for record in records}
         stored: dict[str, Any] = {
@@ -54,7 +54,7 @@ class Version:
         }
         return cls(**dict(manifest) | stored)
 
-    def save(self, blobs: Blobs, base: "Version | None" = None) -> Manifest:
+    def save(self, blobs: Blobs, base: Version | None = None) -> Manifest:
         """Tensors that are still `base`'s are not even hashed."""
         records = [_record(name, members, blobs) for name, members in self.classes.items()]
         known = base.learner if base else None
@@ -150,10 +150,10 @@ class StoredTensors(Mapping[str, "Tensor"]):
     def __init__(self, pages: Mapping[str, Pages], blobs: Blobs) -> None:
         self.pages, self._blobs = pages, blobs
 
-    def __getitem__(self, name: str) -> "Tensor":
+    def __getitem__(self, name: str) -> Tensor:
         import torch
 
-        def read(unread: list[Pages]) -> Iterator["Tensor"]:
+        def read(unread: list[Pages]) -> Iterator[Tensor]:
             return map(torch.from_numpy, self._blobs.get_arrays(unread))
 
         return self._blobs.remembered("tensor", [self.pages[name]], read)[0]
@@ -167,7 +167,7 @@ class StoredTensors(Mapping[str, "Tensor"]):
     def __len__(self) -> int:
         return len(self.pages)
 
-    def has_given(self, name: str, tensor: "Tensor") -> bool:
+    def has_given(self, name: str, tensor: Tensor) -> bool:
         return self._blobs.parsed.get(("tensor", self.pages.get(name, ()))) is tensor
 
 
@@ -204,7 +204,7 @@ def _record(name: str, members: Members, blobs: Blobs) -> ClassRecord:
     )
 
 
-def _tensor_pages(state: Mapping[str, "Tensor"], blobs: Blobs, known: object) -> dict[str, Pages]:
+def _tensor_pages(state: Mapping[str, Tensor], blobs: Blobs, known: object) -> dict[str, Pages]:
     if isinstance(state, StoredTensors):
         return dict(state.pages)
     pages = {}

@@ -44,13 +44,13 @@ class Extractors(Protocol):
     def follow(self, backlog: int) -> None:
         """Hear, every few seconds, how many chunks wait for an extractor."""
 
-    def extract(self, chunk: Header) -> "Future[Extracted | None]":
+    def extract(self, chunk: Header) -> Future[Extracted | None]:
         """Gives None if the entry has left the queue."""
 
-    def extract_again(self, batch: str, chunk: int) -> "Future[Extracted | None]":
+    def extract_again(self, batch: str, chunk: int) -> Future[Extracted | None]:
         """A staged chunk, with the backbone that the model has now."""
 
-    def prepare(self, sample: Sequence[Header]) -> "Future[None]":
+    def prepare(self, sample: Sequence[Header]) -> Future[None]:
         """Gives the model its backbone."""
 
 
@@ -143,7 +143,7 @@ class Consumer:
                 return own
         return max(chunks.values(), key=len) if len(self._waiting) >= MAX_ENTRIES and chunks else []
 
-    def _collect(self, future: "Future[Extracted | None]", headers: Sequence[Header]) -> None:
+    def _collect(self, future: Future[Extracted | None], headers: Sequence[Header]) -> None:
         error, first = future.exception(), headers[0]
         if isinstance(error, TransientError):
             raise error

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from upland.errors import TransientError, UsageError
 from upland.images import Item
@@ -19,7 +19,6 @@ from upland.training.commands import Command
 
 log = logging.getLogger(__name__)
 
-Result = TypeVar("Result")
 
 POLL_SECONDS = (0.01, 0.2)
 """The first and the longest pause between two looks."""
@@ -85,7 +84,7 @@ class Publisher:
         """An entry whose reply was lost is sent again; the consumer takes it only once."""
         self._until(lambda: self.queue.add(fields))
 
-    def _until(self, attempt: Callable[[], Result | None]) -> Result:
+    def _until[Result](self, attempt: Callable[[], Result | None]) -> Result:
         began = reached = time.monotonic()
         has_warned = False
         while True:

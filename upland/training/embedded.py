@@ -65,7 +65,7 @@ def apply(
 
 @contextlib.contextmanager
 def extracted(
-    items: Sequence[Item], repository: Repository, history: History, backbone: "Backbone"
+    items: Sequence[Item], repository: Repository, history: History, backbone: Backbone
 ) -> Iterator[Batch]:
     """The images as a batch, with copies of those that the model has no picture of."""
     from upland.backbones.extraction import extract_all

@@ -78,7 +78,7 @@ class Outcome:
 def step(
     version: Version,
     change: Change,
-    run_candidates: "RunCandidates | None" = None,
+    run_candidates: RunCandidates | None = None,
     *,
     defer: bool = False,
 ) -> Outcome:
@@ -173,7 +173,7 @@ def _plan_rebuilding(first: Plan, change: Rebuild) -> Plan:
     return Plan(start, change.change, Edit(added=added) if added else None, {"learned": learned})
 
 
-def _with_state(version: Version, state: "State") -> Version:
+def _with_state(version: Version, state: State) -> Version:
     from upland.learners.calibrated import CALIBRATION, METHOD
 
     own = {METHOD + name for name in version.settings.new_learner().derived}
@@ -181,7 +181,7 @@ def _with_state(version: Version, state: "State") -> Version:
     return replace(version, learner=state, derived=tuple(sorted(derived)))
 
 
-def _keyed(version: Version) -> "Keyed":
+def _keyed(version: Version) -> Keyed:
     keyed = []
     for members in version.classes.values():
         assert isinstance(members, StoredClass)

@@ -36,7 +36,7 @@ class Survey:
     """The files whose stamps cannot be trusted yet."""
 
     @classmethod
-    def of(cls, folder: Path) -> "Survey":
+    def of(cls, folder: Path) -> Survey:
         shown = escape(str(folder))
         if not os.path.isdir(folder):  # noqa: PTH112 (Path.is_dir raises where access is denied)
             raise UsageError(f"{shown} is not a folder, so {UNMOUNTED}")

@@ -41,7 +41,7 @@ class Writer:
     def __init__(
         self,
         repository: Repository,
-        run_candidates: "RunCandidates | None" = None,
+        run_candidates: RunCandidates | None = None,
         clear_caches: Callable[[list[bytes]], None] | None = None,
     ) -> None:
         self.repository, self.run_candidates = repository, run_candidates

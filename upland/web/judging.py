@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 
@@ -19,7 +19,6 @@ from upland.web.schemas import upload_body
 from upland.web.upload import Upload
 from upland.web.writing import NEEDS_TOKEN
 
-Result = TypeVar("Result")
 Name = Annotated[str | None, Query(description="The file name of a raw body.")]
 
 
@@ -28,7 +27,7 @@ def routes(model: Classifier, served: VersionName | None) -> APIRouter:
     # One at a time, since each holds the features of all its images.
     worker = ThreadPoolExecutor(1, "judging")
 
-    async def in_turn(
+    async def in_turn[Result](
         request: Request, name: str | None, work: Callable[[Upload], Result]
     ) -> Result:
         if backlog.locked():

@@ -46,9 +46,9 @@ Answers = list[Prediction | Skipped]
 class _Turn:
     items: Sequence[Item]
     top: int
-    snapshot: "Snapshot | None"
+    snapshot: Snapshot | None
     """The version of the request's earlier turns."""
-    result: "Future[tuple[Snapshot, Answers]]" = field(default_factory=Future)
+    result: Future[tuple[Snapshot, Answers]] = field(default_factory=Future)
 
 
 class Predictions:
@@ -119,7 +119,7 @@ class Predictions:
             ]
             turn.result.set_result((snapshot, own))
 
-    def _latest(self) -> "Snapshot":
+    def _latest(self) -> Snapshot:
         from upland.inference.predictor import Predictor
 
         self._predictor = self._predictor or Predictor(self._repository, Backbones(), made_whole)

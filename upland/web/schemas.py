@@ -30,7 +30,7 @@ class Finished(Receipt):
     state: Literal["learned", "failed"]
 
     @classmethod
-    def of(cls, receipt: Receipt) -> "Finished":
+    def of(cls, receipt: Receipt) -> Finished:
         return cls(**dict(receipt), state="failed" if receipt.error is not None else "learned")
 
 

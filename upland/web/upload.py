@@ -6,7 +6,7 @@ import threading
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import IO
 
 from pydantic import TypeAdapter
 from starlette.exceptions import HTTPException
@@ -17,8 +17,6 @@ from upland.images.formats import HEAD_BYTES
 from upland.images.limits import GIB, check_file_size
 from upland.images.tree import Parts, is_ignored
 from upland.web import limits
-
-Value = TypeVar("Value", float, int, bool)
 
 DISK_RESERVE_BYTES = GIB // 4
 """The model may be on the same disk as the uploads."""
@@ -76,7 +74,7 @@ class Upload:
         if self._sink is not self._spool:
             self._sink.flush()
 
-    def field(self, name: str, default: Value) -> Value:
+    def field[Value: (float, int, bool)](self, name: str, default: Value) -> Value:
         """A form field, of the type that its default has."""
         if (text := self.fields.get(name)) is None:
             return default

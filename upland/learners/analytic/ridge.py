@@ -39,9 +39,7 @@ class Factor:
     lower: Tensor | None
 
     @classmethod
-    def of(
-        cls, packed: Tensor | None, width: int, penalty: float, device: torch.device
-    ) -> "Factor":
+    def of(cls, packed: Tensor | None, width: int, penalty: float, device: torch.device) -> Factor:
         if packed is None:
             return cls(penalty, None)
         matrix = _unpack(packed, width)

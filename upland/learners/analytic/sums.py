@@ -39,7 +39,7 @@ class Sums:
     @classmethod
     def load(
         cls, state: State, expand: Callable[[Tensor], Tensor], features: int, width: int
-    ) -> "Sums":
+    ) -> Sums:
         gram = OuterSum.load(state, "gram", partial(add_rows, width))
         if "counts" in state:
             return cls(expand, gram, *(state[name] for name in _TENSORS))
@@ -65,13 +65,13 @@ class Sums:
             expanded = self.expand(rows)
             yield 1, expanded.mul_(self.counts[columns].rsqrt()[:, None].to(expanded.device))
 
-    def folded(self, terms: Iterable[Term] | None = None) -> "Sums":
+    def folded(self, terms: Iterable[Term] | None = None) -> Sums:
         """With no row waiting. `terms`, if given, stand for those rows."""
         gram = self.gram.folded(terms or self.waiting_terms())
         waiting, columns = self.waiting[:0].clone(), self.waiting_columns[:0].clone()
         return replace(self, gram=gram, waiting=waiting, waiting_columns=columns)
 
-    def select(self, columns: Sequence[int]) -> "Sums":
+    def select(self, columns: Sequence[int]) -> Sums:
         """Only these classes, in this order. No row of another may be left."""
         chosen, places = torch.tensor(columns).long(), torch.zeros(len(self.counts)).long()
         places[chosen] = torch.arange(len(chosen))
@@ -83,7 +83,7 @@ class Sums:
 
     def revised(
         self, added: ByClass, removed: ByClass, dropped: Mapping[int, int | None], memory: Memory
-    ) -> tuple["Sums", bool]:
+    ) -> tuple[Sums, bool]:
         """With rows added and removed, and classes dropped; and whether that is exact.
 
         A class's weight depends on its size, so a changed class is taken out and waits afresh. If
@@ -127,7 +127,7 @@ class Sums:
 
     # The methods below fill in the copies that `_with_room` made, before `revised` returns them.
 
-    def _with_room(self, classes: int) -> "Sums":
+    def _with_room(self, classes: int) -> Sums:
         def padded(known: Tensor) -> Tensor:
             return torch.cat([known, known.new_zeros(classes - len(known), *known.shape[1:])])
 

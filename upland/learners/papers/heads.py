@@ -120,7 +120,7 @@ class TrainingSet:
         passes = math.ceil(options.epochs * len(self.classes) / options.batch_size)
         return max(options.iterations, passes)
 
-    def standardised(self, generator: torch.Generator) -> tuple[Scaling, "TrainingSet"]:
+    def standardised(self, generator: torch.Generator) -> tuple[Scaling, TrainingSet]:
         """The same set on scaled features, and the scaling, judged from one large batch."""
         sample = BalancedBatches(self.classes, self.covered, 1000, generator, len(self.covered))
         scaling = Scaling.of(self.take(sample.draw()))

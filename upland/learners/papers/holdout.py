@@ -25,7 +25,7 @@ class HoldOut:
     trained: Tensor | None = None
     """None before the first step, and in a state from format 1: both go by position."""
 
-    def loaded(self, state: State) -> "HoldOut":
+    def loaded(self, state: State) -> HoldOut:
         return replace(self, trained=state.get("trained"))
 
     def state(self) -> dict[str, Tensor]:
@@ -39,7 +39,7 @@ class HoldOut:
             return torch.arange(len(rows)) % self.period == self.period - 1
         return ~torch.isin(_fingerprints(rows), self.trained)
 
-    def with_rows(self, new: ByClass, context: Context) -> "HoldOut":
+    def with_rows(self, new: ByClass, context: Context) -> HoldOut:
         """Before any change. Holds out as many of the `new` rows as their classes lack."""
         if self.period is None:
             return self
@@ -58,7 +58,7 @@ class HoldOut:
 
     def split(
         self, parts: Mapping[int, Sequence[Tensor]], learning: Collection[int]
-    ) -> tuple["HoldOut", Tensor]:
+    ) -> tuple[HoldOut, Tensor]:
         """Marks the held rows of `parts`, joined. A class in `learning` gets some to train on."""
         if self.period is None:
             return self, torch.cat([self.held(rows) for own in parts.values() for rows in own])
@@ -82,7 +82,7 @@ class HoldOut:
             held = apart
         return held.nonzero()[:, 0], scorer(features[held])
 
-    def _training(self, parts: Sequence[Tensor]) -> "HoldOut":
+    def _training(self, parts: Sequence[Tensor]) -> HoldOut:
         before = torch.zeros(0).long() if self.trained is None else self.trained
         return replace(self, trained=torch.cat([before, *map(_fingerprints, parts)]))
 

@@ -74,7 +74,7 @@ class Scaling(NamedTuple):
     deviation: Tensor
 
     @classmethod
-    def of(cls, features: Tensor, floor: float = 1e-3) -> "Scaling":
+    def of(cls, features: Tensor, floor: float = 1e-3) -> Scaling:
         """Gives values a mean square of one, or less where rows would be longer than `LENGTH`.
 
         Rows that are nearly alike are taken to deviate by `floor` times their size.
@@ -85,7 +85,7 @@ class Scaling(NamedTuple):
         return cls(mean, deviation if deviation > 0 else torch.tensor(1.0))
 
     @classmethod
-    def none(cls, width: int) -> "Scaling":
+    def none(cls, width: int) -> Scaling:
         return cls(torch.zeros(width), torch.tensor(1.0))
 
     def apply_(self, features: Tensor) -> Tensor:
@@ -125,5 +125,5 @@ class Perceptron(nn.Module):
         self.biases = nn.ParameterList(nn.Parameter(layer.bias, False) for layer in network)
 
     def forward(self, features: Tensor) -> Tensor:
-        network = tuple(map(Layer, self.weights, self.biases))
+        network = tuple(map(Layer, self.weights, self.biases, strict=True))
         return forward(network, features) if network else features[:, :0]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import torch
 from numpy.typing import NDArray
@@ -29,9 +29,6 @@ class SearchOptions(LearnerOptions):
     """Larger candidates are not tried."""
 
 
-Settings = TypeVar("Settings", bound=SearchOptions)
-
-
 class Outcome(NamedTuple):
     """A trained network and how it did."""
 
@@ -40,7 +37,7 @@ class Outcome(NamedTuple):
     scores: Tensor
     """Each validation row's part of the network's score, which is their sum. At most 0."""
 
-    def beats(self, other: "Outcome", margin: float) -> bool:
+    def beats(self, other: Outcome, margin: float) -> bool:
         """A paired test: rows on which the two agree add nothing to the noise."""
         gains = (self.scores - other.scores).double()
         # The constant keeps rounding from breaking a tie.
@@ -48,7 +45,7 @@ class Outcome(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Trial(Generic[Settings]):
+class Trial[Settings: SearchOptions]:
     """What a candidate's training needs besides the shared data."""
 
     network: Network
@@ -58,7 +55,7 @@ class Trial(Generic[Settings]):
     """The incumbent's score."""
 
 
-def search(
+def search[Settings: SearchOptions](
     start: Network,
     incumbent: Outcome,
     train: Callable[[Trial[Settings], Arrays], Outcome | None],
