@@ -26,7 +26,7 @@ MAX_LAYER_ERROR = 0.05
 CHECK_ROWS = 256
 
 
-@torch.library.register_fake("aten::fake_quantize_per_tensor_affine_cachemask")
+@torch.library.register_fake("aten::fake_quantize_per_tensor_affine_cachemask")  # type: ignore[untyped-decorator]
 def _rounded_shape(x: Tensor, *_: object) -> tuple[Tensor, Tensor]:
     """torch lacks this rule, without which it cannot export the rounding for any batch size."""
     return torch.empty_like(x), torch.empty_like(x, dtype=torch.bool)

@@ -87,15 +87,15 @@ def doubts(classes: Sequence[Members]) -> list[Doubt]:
 
 def _doubts(scores: Scores, classes: int, batches: Mapping[Place, int]) -> list[Doubt]:
     """Of a batch, it is enough that an image is more like another class than like its own."""
-    wrong, rival = _chances(scores, classes)
-    each = scores.columns, scores.rows, scores.rival_columns[:, 0], rival
-    found = (Doubt(*doubt) for doubt in zip(*(values.tolist() for values in each), strict=True))
-    mistaken = (scores.rivals[:, 0] > scores.own).tolist()
-    return [
-        doubt._replace(suggested=batches.get(doubt[:2], doubt.suggested))
-        for doubt, chance, is_mistaken in zip(found, wrong.tolist(), mistaken, strict=True)
-        if chance > SUSPECT_CHANCE or (is_mistaken and doubt[:2] in batches)
-    ]
+    chances, doubts = _chances(scores, classes), []
+    places = list(zip(scores.columns.tolist(), scores.rows.tolist(), strict=True))
+    in_batch = torch.tensor([place in batches for place in places])
+    mistaken = scores.rivals[:, 0] > scores.own
+    for at in ((1 - chances[:, 0] > SUSPECT_CHANCE) | (in_batch & mistaken)).nonzero()[:, 0]:
+        suggested = batches.get(places[at], int(scores.rival_columns[at, 0]))
+        chance = chances[at, 1:-1][scores.rival_columns[at] == suggested].sum()
+        doubts.append(Doubt(*places[at], suggested, float(chance)))
+    return doubts
 
 
 def blocks(sizes: Sequence[int]) -> Iterator[list[int]]:
@@ -180,8 +180,8 @@ def _batches(
     return batches
 
 
-def _chances(scores: Scores, classes: int) -> tuple[Tensor, Tensor]:
-    """That each label is wrong, and that its best rival is right."""
+def _chances(scores: Scores, classes: int) -> Tensor:
+    """That the right class is the given one, each of its rivals, or any other."""
     unlisted = torch.tensor(classes - 1.0 - scores.rivals.shape[1]).log().expand(len(scores.own), 1)
     logits = torch.cat([scores.own[:, None], scores.rivals], 1)
 
@@ -201,5 +201,4 @@ def _chances(scores: Scores, classes: int) -> tuple[Tensor, Tensor]:
         np.geomspace(0.5, 6, 14).tolist(), np.geomspace(1e-3, 0.3, 12).tolist()
     )
     best = joint(*max(grid, key=belief))
-    posterior = best / best.sum(1, keepdim=True)
-    return 1 - posterior[:, 0], posterior[:, 1]
+    return best / best.sum(1, keepdim=True)
