@@ -130,6 +130,11 @@ def test_help_status_and_publish_start_without_torch(redis_url, tiny, photos):
         assert not imported & {"torch", "ray", "fastapi"}
 
 
+def test_a_command_that_succeeds_ends_without_a_word_on_stderr(folder):
+    command = [sys.executable, "-m", "upland", "predict", folder / "blue"]
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stderr == ""
+
+
 def test_history_is_listed_tagged_restored_and_used(upland, folder, photos, tmp_path):
     assert json.loads(upland("tag", "good", "--json")[1])["version"] == 1
     assert "history still holds" in upland("forget", "red")[2]

@@ -125,9 +125,10 @@ def test_a_member_past_the_file_limit_is_unreadable(tmp_path, monkeypatch, kind)
     assert small.read() == png()
 
 
-def test_an_oversized_tar_header_is_refused_unread(tmp_path):
+@pytest.mark.parametrize("kind", [tarfile.GNUTYPE_LONGNAME, tarfile.XHDTYPE, tarfile.XGLTYPE])
+def test_an_oversized_tar_header_is_refused_unread(tmp_path, kind):
     header = tarfile.TarInfo("long")
-    header.type, header.size = tarfile.GNUTYPE_LONGNAME, 2**30
+    header.type, header.size = kind, 2**30
     (tmp_path / "a.tgz").write_bytes(gzip.compress(header.tobuf(tarfile.GNU_FORMAT)))
     with pytest.raises(UplandError, match="a header of 1,073,741,824 bytes"):
         scan([tmp_path / "a.tgz"])

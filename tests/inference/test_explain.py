@@ -8,6 +8,8 @@ from tests.evaluation.test_report import Page
 from tests.making import picture
 from upland import Classifier, UsageError
 
+CORNERS = [(0, 0), (0, 1), (1, 0), (1, 1)]
+
 
 def scene(colour, corner=(0, 0), seed=0):
     """A wide grey picture with a subject in one corner, given by its row and column."""
@@ -22,19 +24,27 @@ def model(tmp_path, tiny, photos):
     return model
 
 
-@pytest.mark.parametrize("corner", [(0, 0), (0, 1), (1, 0), (1, 1)])
-def test_the_map_finds_a_subject_pasted_into_a_corner(model, corner):
-    found = model.explain(scene("red", corner))
+@pytest.fixture
+def of_scenes(model):
+    """The tiny network's weights are random, so it has to see subjects in their surroundings."""
+    for colour in model.classes:
+        model.learn([scene(colour, corner, seed=1) for corner in CORNERS], colour)
+    return model
+
+
+@pytest.mark.parametrize("corner", CORNERS)
+def test_the_map_finds_a_subject_pasted_into_a_corner(of_scenes, corner):
+    found = of_scenes.explain(scene("red", corner))
     heat = np.array(found.heat_map)
     hottest = np.unravel_index(heat.argmax(), heat.shape)
     assert (found.label, heat.min(), heat.max()) == ("red", 0, 1)
     assert np.abs(np.array(hottest) / (len(heat) - 1) - corner).max() < 0.25
 
 
-def test_the_map_lies_on_the_upright_photo(model, tmp_path):
+def test_the_map_lies_on_the_upright_photo(of_scenes, tmp_path):
     (exif := Image.Exif())[0x0112] = 3  # Upside down.
-    scene("red", (0, 0)).save(tmp_path / "turned.jpg", exif=exif)
-    heat = model.explain(tmp_path / "turned.jpg").heat_map
+    scene("red", (1, 1)).rotate(180).save(tmp_path / "turned.png", exif=exif)
+    heat = of_scenes.explain(tmp_path / "turned.png").heat_map
     assert heat[-1][-1] > 0.7 > heat[0][0]
 
 

@@ -1,3 +1,4 @@
+import inspect
 import multiprocessing
 import pickle
 import subprocess
@@ -65,3 +66,9 @@ def test_forked_workers_answer_after_their_parent_has_used_its_threads(tiny, pho
     photos("shop", red=40, blue=40)
     command = [sys.executable, "-c", FORKING, tiny["backbone"]]
     assert subprocess.check_output(command, cwd=tmp_path, text=True) == "red blue\n"
+
+
+def test_every_method_has_a_signature_for_tools_to_read():
+    methods = inspect.getmembers(Classifier, inspect.isfunction)
+    signatures = {name: inspect.signature(method) for name, method in methods}
+    assert signatures["history"].return_annotation.__origin__ is list

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from upland.classifier.handle import Handle
 from upland.errors import UsageError
+from upland.evaluation.scoring import Evaluation
 from upland.images.chunks import chunked
 from upland.images.inputs import Images, Labels, labelled, unlabelled
 from upland.inference.prediction import (
@@ -24,9 +24,6 @@ from upland.records import Skipped
 from upland.storage import Location, is_redis
 from upland.storage.history import VersionName
 from upland.unknown import UNKNOWN_RATE
-
-if TYPE_CHECKING:
-    from upland.evaluation.scoring import Evaluation
 
 
 class Answers(Handle):

@@ -59,7 +59,7 @@ class Handle:
     def classes(self) -> list[str]:
         return list(self.repository.read().current.classes)
 
-    def history(self) -> list[KeptVersion]:
+    def history(self) -> builtins.list[KeptVersion]:
         """The kept versions, oldest first."""
         return KeptVersion.all_of(self.repository.read())
 

@@ -41,6 +41,8 @@ def main() -> None:
     # Collecting among torch's objects, as they are imported and at exit, takes a second or more.
     gc.set_threshold(10_000)
     atexit.register(gc.freeze)
+    # torch imports this compiler if it can. No command needs it, and frozen it reports leaks.
+    sys.modules.setdefault("triton", None)  # type: ignore[arg-type]
     logging.basicConfig(format="%(message)s")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # It would report each retry, twice.
     warnings.filterwarnings("ignore", module="PIL")  # Odd metadata; unreadable images are named.

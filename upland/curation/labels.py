@@ -92,9 +92,10 @@ def _doubts(scores: Scores, classes: int, batches: Mapping[Place, int]) -> list[
     in_batch = torch.tensor([place in batches for place in places])
     mistaken = scores.rivals[:, 0] > scores.own
     for at in ((1 - chances[:, 0] > SUSPECT_CHANCE) | (in_batch & mistaken)).nonzero()[:, 0]:
-        suggested = batches.get(places[at], int(scores.rival_columns[at, 0]))
+        column, row = places[at]
+        suggested = batches.get((column, row), int(scores.rival_columns[at, 0]))
         chance = chances[at, 1:-1][scores.rival_columns[at] == suggested].sum()
-        doubts.append(Doubt(*places[at], suggested, float(chance)))
+        doubts.append(Doubt(column, row, suggested, float(chance)))
     return doubts
 
 

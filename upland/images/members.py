@@ -14,7 +14,7 @@ import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from functools import partial
-from typing import IO, Any, NamedTuple, cast
+from typing import IO, Any, NamedTuple
 
 from upland.errors import UsageError
 from upland.images import limits
@@ -28,6 +28,7 @@ _PACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
 }
 _TAR_BLOCK_BYTES = 512
 _MAX_TAR_HEADER_BYTES = 16 * limits.MIB
+_EXTENDED_HEADERS = b"LKxgX"  # GNU's long names and links, and pax's three.
 _UNPACK = "give the unpacked folder"
 
 
@@ -54,8 +55,8 @@ def tar_members(file: IO[bytes], files: ExitStack) -> Iterator[Member]:
     start = file.read(6)
     file.seek(0)
     unpack = next((opener for magic, opener in _PACKERS.items() if start.startswith(magic)), None)
-    stream = _BoundedReads(files.enter_context(unpack(file)) if unpack else file)
-    archive = files.enter_context(tarfile.TarFile(fileobj=cast(IO[bytes], stream)))
+    stream = files.enter_context(unpack(file)) if unpack else file
+    archive = files.enter_context(tarfile.TarFile(fileobj=stream, tarinfo=_BoundedHeader))
     spool = _Spool(files) if unpack else None
     regular: dict[str, Member] = {}
     links, unpacked, end = [], 0, 0
@@ -107,17 +108,13 @@ class _Spool:
         return self._file.read(min(size, count))
 
 
-class _BoundedReads:
-    """A stream for tarfile, which reads an extended header whole, whatever size it claims."""
+class _BoundedHeader(tarfile.TarInfo):
+    """tarfile reads an extended header whole, whatever size it claims."""
 
-    def __init__(self, stream: IO[bytes]) -> None:
-        self.seek, self.tell, self.seekable = stream.seek, stream.tell, stream.seekable
-        self._stream = stream
-
-    def read(self, size: int) -> bytes:
-        if not 0 <= size <= _MAX_TAR_HEADER_BYTES:
-            raise ValueError(f"a header of {size:,} bytes")
-        return self._stream.read(size)
+    def _proc_member(self, archive: tarfile.TarFile) -> Any:
+        if self.type in _EXTENDED_HEADERS and self.size > _MAX_TAR_HEADER_BYTES:
+            raise ValueError(f"a header of {self.size:,} bytes")
+        return super()._proc_member(archive)  # type: ignore[misc]
 
 
 def _check_limits(members: int, unpacked: int) -> None:
@@ -127,7 +124,7 @@ def _check_limits(members: int, unpacked: int) -> None:
         raise UsageError(f"holds over {limits.MAX_ARCHIVE_BYTES // limits.GIB} GiB; {_UNPACK}")
 
 
-def _check_end(stream: _BoundedReads, end: int) -> None:
+def _check_end(stream: IO[bytes], end: int) -> None:
     """tarfile takes a damaged header for the end. Reading on also reaches gzip's checksum."""
     stream.seek(end + -end % _TAR_BLOCK_BYTES)
     if not stream.read(limits.MIB).startswith(bytes(_TAR_BLOCK_BYTES)):
