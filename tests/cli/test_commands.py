@@ -130,8 +130,8 @@ def test_help_status_and_publish_start_without_torch(redis_url, tiny, photos):
         assert not imported & {"torch", "ray", "fastapi"}
 
 
-def test_a_command_that_succeeds_ends_without_a_word_on_stderr(folder):
-    command = [sys.executable, "-m", "upland", "predict", folder / "blue"]
+def test_a_command_that_succeeds_ends_without_a_word_on_stderr(folder, photos):
+    command = [sys.executable, "-m", "upland", "predict", photos("uncached", blue=1)]
     assert subprocess.run(command, capture_output=True, text=True, check=True).stderr == ""
 
 

@@ -43,6 +43,7 @@ def main() -> None:
     atexit.register(gc.freeze)
     # torch imports this compiler if it can. No command needs it, and frozen it reports leaks.
     sys.modules.setdefault("triton", None)  # type: ignore[arg-type]
+    logging.getLogger("torch.utils.flop_counter").disabled = True  # It would miss the compiler.
     logging.basicConfig(format="%(message)s")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # It would report each retry, twice.
     warnings.filterwarnings("ignore", module="PIL")  # Odd metadata; unreadable images are named.
