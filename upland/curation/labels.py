@@ -32,7 +32,7 @@ RIVALS = 10
 """Only so many of an image's highest scores are kept. The others count as 0."""
 PAIRED_CLASSES, PAIRED_ROWS = 2, 128
 """A class is searched for a batch of each of the classes that it is most confused with."""
-SUSPECT_CHANCE = 0.3
+SUSPECT_CHANCE = 0.25
 """Less than a half, since a wrong label costs more than a look at a right one."""
 USUAL_SHARPNESS = 1.5
 
