@@ -35,7 +35,8 @@ def contents(folder):
 def test_a_pile_is_sorted_tidied_and_learned(upland, model, pile, tmp_path):
     (pile / "broken.png").write_bytes(b"\x89PNG")
     before, into = contents(pile), tmp_path / "sorted"
-    status, out, err = upland("sort", pile, "--into", into, "-m", tmp_path / "m", "--json")
+    flags = "--min-accuracy", 0.7, "--json"  # Where half is new, it is wary of the other half too.
+    status, out, err = upland("sort", pile, "--into", into, "-m", tmp_path / "m", *flags)
     found = json.loads(out)
     assert status == 0 and "broken.png" in err and contents(pile) == before
     assert (found["sorted"], found["unsure"]) == (20, 1)
@@ -64,7 +65,7 @@ def test_a_pile_may_be_one_image(model):
 def test_a_class_of_the_users_may_be_called_unsure(model, pile, tmp_path):
     model.rename("red", "unsure")
     model.rename("blue", "new-1")
-    model.sort(pile, tmp_path / "sorted")
+    model.sort(pile, tmp_path / "sorted", min_accuracy=0.7)
     model.learn(shutil.make_archive(tmp_path / "sorted", "zip", tmp_path / "sorted"))
     assert model.status().classes == {"unsure": 40, "new-1": 40}
 

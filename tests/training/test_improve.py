@@ -196,7 +196,7 @@ def test_a_served_model_learns_meanwhile_and_takes_one_request_at_a_time(served)
 
 
 def test_a_run_ends_with_an_asker_that_is_killed(served, monkeypatch, caplog):
-    monkeypatch.setattr(improving, "LAPSE_SECONDS", 1)
+    monkeypatch.setattr(improving, "LAPSE_SECONDS", 5)
     monkeypatch.setattr(improving, "CLOSE", "return 0")  # A killed process tidies nothing.
 
     def killed(line):

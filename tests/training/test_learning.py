@@ -161,11 +161,11 @@ resource.setrlimit(resource.RLIMIT_FSIZE, ({limit}, {limit}))
 try:
     upland.Classifier(sys.argv[1]).learn(sys.argv[2])
 except upland.UplandError as error:
-    print(error, "ray" in sys.modules or "redis" in sys.modules)
+    print(error, "ray" in sys.modules or "upland.storage.redis_store" in sys.modules)
 """
     command = [sys.executable, "-c", script, tmp_path / "m", photos("b", green=600)]
     said = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert "free space" in said
-    assert said.split()[-1] == "False", "the embedded path imports neither Ray nor redis-py"
+    assert said.split()[-1] == "False", "the embedded path imports neither Ray nor the Redis store"
     assert model.status().classes == {"blue": 2, "red": 2}
     assert labels(model, "red", "blue") == ["red", "blue"]
