@@ -5,11 +5,11 @@ import os
 import subprocess
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from benchmarks.setting import scratch
+from benchmarks.setting import scratch, tiny_backbone
 from benchmarks.workloads import Workload
-from upland import Classifier
 from upland.backbones.cache import FOLDER_VARIABLE
 
 CLASSES, TAUGHT_IMAGES = 100, 2000
@@ -39,10 +39,16 @@ def timed(name: str, *words: object, cache: Path, floor: float | None = None) ->
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--images", type=int, default=100_000)
+    parser.add_argument("--tiny", action="store_true", help="a backbone that costs next to nothing")
+    args = parser.parse_args()
     with scratch() as folder:
-        pile = Workload(parser.parse_args().images, CLASSES).write(folder / "pile")
+        pile = Workload(args.images, CLASSES).write(folder / "pile")
         taught = Workload(TAUGHT_IMAGES, CLASSES // 2).write(folder / "taught", CLASSES // 2)
-        Classifier(model := folder / "model", preset="fast").learn(taught)
+        model, flags = folder / "model", ["--preset", "fast"]
+        if args.tiny:  # Not in this process, from whose peak memory its children's would start.
+            with ProcessPoolExecutor(1) as pool:
+                flags = ["--backbone", pool.submit(tiny_backbone, folder).result(), "--size", "32"]
+        timed("learn", "-m", "upland", "learn", taught, "--model", model, *flags, cache=folder)
         floor = timed("extraction", "-c", EXTRACTION, pile, model, cache=folder / "first")
         on_pile = pile, "--model", model
         for name, words, cache in (
