@@ -42,7 +42,8 @@ def test_cheap_arithmetic_keeps_the_features_of_real_photos(data, caplog):
     exact = backbone.extract(images[24:], "float32")
     for precision in (hardware.float_precision(), hardware.precision(bulk=True)):
         assert torch.cosine_similarity(backbone.extract(images[24:], precision), exact).min() > 0.97
-    assert "Using" not in caplog.text, "the guard had no reason to step back"
+    ours = [record for record in caplog.records if record.name.startswith("upland")]
+    assert not ours, "the guard had no reason to step back"
 
 
 def test_the_guard_steps_back_when_features_change(spec, monkeypatch, caplog):

@@ -83,7 +83,7 @@ FILES = st.dictionaries(
 )
 
 
-@settings(max_examples=8)
+@settings(max_examples=12)
 @given(states=st.lists(FILES, min_size=2, max_size=3))
 def test_whatever_happens_to_a_folder_the_model_equals_a_fresh_one(tiny, states):
     """Pictures come and go, swap places and have copies, in one class or in several."""

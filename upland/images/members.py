@@ -112,7 +112,7 @@ class _BoundedHeader(tarfile.TarInfo):
     """tarfile reads an extended header whole, whatever size it claims."""
 
     def _proc_member(self, archive: tarfile.TarFile) -> Any:
-        if self.type in _EXTENDED_HEADERS and self.size > _MAX_TAR_HEADER_BYTES:
+        if self.type in _EXTENDED_HEADERS and not 0 <= self.size <= _MAX_TAR_HEADER_BYTES:
             raise ValueError(f"a header of {self.size:,} bytes")
         return super()._proc_member(archive)  # type: ignore[misc]
 
