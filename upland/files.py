@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
-from upland.errors import StoreError
+from upland.errors import store_error
 
 
 @contextlib.contextmanager
@@ -25,8 +25,9 @@ def replacing(path: Path) -> Iterator[Path]:
         sync(draft)
         draft.replace(target)
     except OSError as error:
-        raise StoreError(
-            f"cannot write {path} ({error.strerror or error}); check the folder and its free space"
+        raise store_error(
+            error,
+            f"cannot write {path} ({error.strerror or error}); check the folder and its free space",
         ) from None
     finally:
         draft.unlink(missing_ok=True)

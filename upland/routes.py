@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from upland.backbones.spec import BackboneSpec
 from upland.errors import UsageError
 from upland.images import Item, Listing
+from upland.images.chunks import new_batch_id
 from upland.storage.backbones import Backbones
 from upland.storage.format import Receipt
 from upland.storage.repository import Repository
@@ -26,8 +27,9 @@ class Embedded:
     def __init__(self, repository: Repository, backbones: Backbones) -> None:
         self._repository, self._backbones = repository, backbones
 
-    def learn(self, listing: Listing) -> Receipt:
-        return embedded.learn(listing, self._repository, self._backbones, self.check_switch)
+    def learn(self, listing: Listing, batch: str | None = None) -> Receipt:
+        batch = batch or new_batch_id()
+        return embedded.learn(listing, batch, self._repository, self._backbones, self.check_switch)
 
     def apply(self, command: Command, items: Sequence[Item] = ()) -> Receipt:
         return embedded.apply(command, items, self._repository, self._backbones, self.check_switch)
@@ -54,10 +56,10 @@ class Embedded:
 class Queued(Embedded):
     """For a model in Redis. While it has a coordinator, changes wait their turn there."""
 
-    def learn(self, listing: Listing) -> Receipt:
+    def learn(self, listing: Listing, batch: str | None = None) -> Receipt:
         if not self._is_served():
-            return super().learn(listing)
-        return self.publisher.wait(self.publisher.publish(listing.items, listing.warnings))
+            return super().learn(listing, batch)
+        return self.publisher.wait(self.publisher.publish(listing.items, listing.warnings, batch))
 
     def apply(self, command: Command, items: Sequence[Item] = ()) -> Receipt:
         if self._is_served():

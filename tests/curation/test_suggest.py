@@ -57,7 +57,7 @@ def test_on_real_features_no_twin_of_a_pick_or_of_a_learned_image_is_picked(shuf
     originals = shuffled[0][:60].float()
     noise = torch.randn(4, *originals.shape, generator=torch.Generator().manual_seed(0))
     copies = (originals + 0.1 * originals.std() * noise).flatten(0, 1)
-    rows, _ = pick(copies, 100, learned=[originals[:20]])
+    rows = pick(copies, 100, learned=[originals[:20]]).rows
     assert sorted(row % 60 for row in rows) == list(range(20, 60))
 
 

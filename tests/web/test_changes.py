@@ -64,7 +64,7 @@ def test_a_batch_acknowledged_for_a_file_is_already_in_it(filed, tmp_path):
 
 def test_a_file_learns_in_order_and_refuses_what_is_past_the_backlog(start, tmp_path, monkeypatch):
     go, learn = threading.Event(), Classifier.learn
-    monkeypatch.setattr(Classifier, "learn", lambda *given: go.wait(60) and learn(*given))
+    monkeypatch.setattr(Classifier, "learn", lambda *a, **k: go.wait(60) and learn(*a, **k))
     monkeypatch.setattr(limits, "MAX_BACKLOG", 2)
     client, sent = start(str(tmp_path / "model.upland")), []
     with ThreadPoolExecutor() as threads:

@@ -27,7 +27,7 @@ def test_changes_need_the_token_and_off_loopback_so_does_all_but_the_page(
     assert len(found) >= 12
     del client.headers["Authorization"]
     for method, path, about in [*found, ("get", "/openapi.json", {})]:
-        is_private = path.startswith(("/images", "/improve", "/diagnose"))
+        is_private = path.startswith(("/images", "/improve", "/diagnose", "/piles", "/export"))
         is_guarded = is_private or (method != "get" and path != "/predict")
         assert ("security" in about) == is_guarded
         for sent in ({}, {"Authorization": f"Bearer {TOKEN}x"}, {"Authorization": b"Bearer \xff"}):

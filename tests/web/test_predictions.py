@@ -84,8 +84,13 @@ def run(model, *requests):
     """Puts all requests in line before the thread starts."""
     predictions = Predictions(model.repository)
 
+    async def whole(request):
+        turns = [turn async for turn in predictions.answers(*request)]
+        (version,) = {version for version, _ in turns}
+        return version, [answer for _, answers in turns for answer in answers]
+
     async def together():
-        tasks = [asyncio.create_task(predictions.predict(*request)) for request in requests]
+        tasks = [asyncio.create_task(whole(request)) for request in requests]
         await asyncio.sleep(0)
         predictions.start()
         return await asyncio.gather(*tasks)

@@ -14,7 +14,7 @@ from upland.errors import UplandError
 from upland.images import limits as image_limits
 from upland.images import scan_labelled
 from upland.web import limits, listings
-from upland.web.upload import Upload
+from upland.web.upload import Room, Upload
 
 RED = png("red")
 LAYOUTS = {
@@ -50,13 +50,13 @@ def test_an_upload_is_laid_out_as_learn_lays_out_the_folder(layout, kind, tmp_pa
             found.warnings
         )
 
-    folder, upload = written(tmp_path / "shop", LAYOUTS[layout]), Upload()
+    folder, upload = written(tmp_path / "shop", LAYOUTS[layout]), Upload(Room().memory)
     for path in (
         map(folder.joinpath, LAYOUTS[layout]) if kind == "files" else [packed(folder, kind)]
     ):
         upload.begin(str(path.relative_to(tmp_path)))
         upload.write(path.read_bytes())
-    assert outcome(lambda: listings.labelled(upload, None, None)) == outcome(
+    assert outcome(lambda: listings.labelled(upload, None, None)[0]) == outcome(
         lambda: scan_labelled([folder])
     )
     upload.close()

@@ -17,6 +17,7 @@ from upland.backbones.network import Network, Pixels, stack
 from upland.backbones.spec import NetworkSpec
 from upland.errors import UsageError
 from upland.heap import release_freed_memory
+from upland.progress import check_stopped
 
 log = logging.getLogger(__name__)
 
@@ -78,6 +79,7 @@ class Encoder:
         parts: list[Tensor] = []
         done = 0
         while done < len(images):
+            check_stopped()
             batch = images[done : done + self._batch_size]
             try:
                 parts.append(forward(stack(batch, self.spec, self._device)))

@@ -1,6 +1,7 @@
 """From chunks of encoded images to features: cache, decoder, backbone."""
 
 import collections
+import contextvars
 import statistics
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -183,7 +184,7 @@ def overlapped[Result](
     threads = ThreadPoolExecutor(2)
     try:
         for chunk in chunks:
-            running.append(threads.submit(work, chunk))
+            running.append(threads.submit(contextvars.copy_context().run, work, chunk))
             if len(running) > 2:
                 yield running.popleft().result()
         while running:

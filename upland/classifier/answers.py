@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from upland.classifier.handle import Handle
-from upland.errors import UsageError
 from upland.evaluation.scoring import Evaluation
 from upland.images.chunks import chunked
 from upland.images.inputs import Images, Labels, labelled, unlabelled
@@ -18,6 +17,7 @@ from upland.inference.prediction import (
     check_accuracy,
     check_top,
     check_unknown_rate,
+    the_only,
 )
 from upland.progress import progress
 from upland.records import Skipped
@@ -93,11 +93,10 @@ class Answers(Handle):
         from upland.inference.explanation import explain
 
         check_top(top)
-        if len(items := unlabelled(image).items) != 1:
-            raise UsageError(f"there are {len(items)} images to explain; give one")
-        found = explain(self.repository, self.predictor, items[0], top, version)
+        item = the_only(unlabelled(image).items)
+        found = explain(self.repository, self.predictor, item, top, version)
         if report:
-            write_explanation(Path(report), found, items[0], self.repository)
+            write_explanation(Path(report), found, item, self.repository)
         return found
 
     def evaluate(

@@ -1,5 +1,6 @@
 """The part of `Classifier` that changes a model."""
 
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -13,21 +14,34 @@ from upland.storage import Location
 from upland.storage.format import Receipt
 from upland.storage.history import VersionName
 from upland.training import keeping
-from upland.training.commands import Command, Forget, Prune, Relabel, Rename, Restore, Tag, Undo
+from upland.training.commands import (
+    ID_PATTERN,
+    Command,
+    Forget,
+    Prune,
+    Relabel,
+    Rename,
+    Restore,
+    Tag,
+    Undo,
+)
 from upland.training.following import Confirm, Following, Synced
 from upland.training.improvement import DEFAULT_MINUTES, MAX_MINUTES, Improvement
 from upland.training.references import references, relabellings, without_features
 
 
 class Changes(Handle):
-    def learn(self, images: Images, labels: Labels = None) -> Receipt:
-        """Learn one batch. Without `labels`, each image's class is its folder's name."""
-        return self._route.learn(labelled(images, labels))
+    def learn(self, images: Images, labels: Labels = None, *, batch: str | None = None) -> Receipt:
+        """Learn one batch. Without `labels`, each image's class is its folder's name.
 
-    def publish(self, images: Images, labels: Labels = None) -> str:
+        `batch` is an id for it, of 32 hexadecimal digits. No id is learned twice.
+        """
+        return self._route.learn(labelled(images, labels), _checked(batch))
+
+    def publish(self, images: Images, labels: Labels = None, *, batch: str | None = None) -> str:
         """Queue a batch for a model in Redis, and return its id without waiting for the step."""
-        publisher, batch = self.publisher, labelled(images, labels)
-        return publisher.publish(batch.items, batch.warnings)
+        publisher, listing = self.publisher, labelled(images, labels)
+        return publisher.publish(listing.items, listing.warnings, _checked(batch))
 
     def sync(
         self,
@@ -136,3 +150,9 @@ class Changes(Handle):
         if off:
             return keeping.drop_images(self.repository)
         return keeping.keep_images(self.repository, str(image_store) if image_store else None)
+
+
+def _checked(batch: str | None) -> str | None:
+    if batch is not None and not re.fullmatch(ID_PATTERN, batch):
+        raise UsageError(f"{batch[:40]!r} cannot be a batch's id; give 32 hexadecimal digits")
+    return batch

@@ -1,6 +1,7 @@
 """The part of `Classifier` that helps to label: a pile of new images, and the learned ones."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from upland.classifier.handle import Handle
 from upland.curation.results import (
@@ -16,6 +17,9 @@ from upland.images.inputs import Images, unlabelled
 from upland.inference.prediction import check_accuracy
 from upland.storage import Location
 from upland.storage.history import VersionName
+
+if TYPE_CHECKING:
+    from upland.curation.review import Review
 
 
 class Curating(Handle):
@@ -33,6 +37,13 @@ class Curating(Handle):
             raise UsageError(f"count={count} is out of range; give 1 to {MAX_SUGGESTIONS}")
         filing = Filing(Path(into)) if into else None
         return suggest(self.repository, self.predictor, unlabelled(pile), count, filing)
+
+    def review(self, pile: Images) -> Review:
+        """Read a pile, to label it in rounds as the page does."""
+        from upland.curation.review import Review
+
+        learn, listing = self._route.learn, unlabelled(pile)
+        return Review(self.repository, self._backbones, self.predictor, learn, listing)
 
     def sort(
         self,
@@ -52,7 +63,8 @@ class Curating(Handle):
 
         check_accuracy(min_accuracy)
         filing = Filing(Path(into), link=link) if into else None
-        return sort(self.predictor.snapshot(version), unlabelled(pile), min_accuracy, filing)
+        snapshot = self.predictor.snapshot(version)
+        return sort(self.repository, snapshot, unlabelled(pile), min_accuracy, filing)
 
     def diagnose(self) -> Diagnosis:
         """Estimate accuracy with no test set, and find confused classes and doubtful labels."""

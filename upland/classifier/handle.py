@@ -13,7 +13,7 @@ from upland.settings import Settings
 from upland.storage import Location, is_redis, listing, open_store
 from upland.storage.backbones import Backbones
 from upland.storage.repository import Repository
-from upland.storage.status import KeptVersion, Status
+from upland.storage.status import ChangedVersion, Status
 from upland.training.step import made_whole
 
 if TYPE_CHECKING:
@@ -59,9 +59,9 @@ class Handle:
     def classes(self) -> list[str]:
         return list(self.repository.read().current.classes)
 
-    def history(self) -> builtins.list[KeptVersion]:
+    def history(self) -> builtins.list[ChangedVersion]:
         """The kept versions, oldest first."""
-        return KeptVersion.all_of(self.repository.read())
+        return self.repository.reading(ChangedVersion.with_changes)
 
     def copy(
         self, target: Location, *, images: bool = True, image_store: Location | None = None

@@ -1,4 +1,4 @@
-"""What `suggest`, `sort` and `diagnose` give. This needs no torch."""
+"""What `suggest`, a review, `sort` and `diagnose` give. This needs no torch."""
 
 from upland.evaluation.scoring import ClassScore, Confusion
 from upland.records import Record, Skipped
@@ -25,6 +25,29 @@ class Suggestions(Record):
     warnings: list[str]
 
 
+class PileImage(Record):
+    id: str
+    path: str
+
+
+class Guessed(Record):
+    label: str | None
+    """None for images that look alike, and unlike all classes."""
+    images: list[PileImage]
+
+
+class Round(Record):
+    """What a review asks about just now."""
+
+    groups: list[Guessed] = []
+    labelled: int = 0
+    """The pile's images that have a label."""
+    waiting: int = 0
+    """Those of them that the model has yet to learn."""
+    finished: bool = False
+    """Whether no image is left that is worth asking about."""
+
+
 class Placement(Record):
     """An image with neither a `label` nor a `group` is unsure."""
 
@@ -48,7 +71,7 @@ class Sorted(Record):
     groups: list[Group]
     """Largest first."""
     accuracy: float | None
-    """The share of the sorted images that is expected to be right."""
+    """The share of the sorted images that is expected to be right, apart from learned ones."""
     images: list[Placement]
     skipped: list[Skipped]
     warnings: list[str]

@@ -11,9 +11,12 @@ from upland.curation.groups import groups
 from upland.curation.pile import Answers, Pile
 from upland.curation.results import Group, Placement, Sorted
 from upland.curation.similarity import Space, nearest, sample, smoothed
+from upland.examples import as_bytes
 from upland.images import Listing
 from upland.inference.predictor import Snapshot
 from upland.progress import progress
+from upland.storage.history import History
+from upland.storage.repository import Repository
 from upland.unknown import is_unknown
 
 COMPARED_ROWS = 10_000
@@ -35,13 +38,19 @@ class Decision(NamedTuple):
 
 
 def sort(
-    snapshot: Snapshot, listing: Listing, min_accuracy: float, filing: Filing | None
+    repository: Repository,
+    snapshot: Snapshot,
+    listing: Listing,
+    min_accuracy: float,
+    filing: Filing | None,
 ) -> Sorted:
     listing = filing.without_own(listing) if filing else listing
     pile = Pile.of(listing.items, snapshot.backbone)
     with progress("Sorting"):
         answers = Answers.of(pile.features, snapshot.scorer)
-        found = decide(pile.features, answers, min_accuracy)
+        learned = repository.reading(lambda history: _learned(history, snapshot, pile))
+        answers = answers._replace(columns=learned.where(learned >= 0, answers.columns))
+        found = decide(pile.features, answers, min_accuracy, learned >= 0)
     kinds: list[Kind] = [None] * len(pile.items)
     for row, column in zip(found.trusted.tolist(), answers.columns[found.trusted], strict=True):
         kinds[row] = snapshot.classes[column]
@@ -79,8 +88,22 @@ def sort(
     )
 
 
-def decide(features: Tensor, answers: Answers, min_accuracy: float) -> Decision:
-    """The surest images are trusted for as long as their mean chance of being right allows."""
+def _learned(history: History, snapshot: Snapshot, pile: Pile) -> Tensor:
+    """For each image, the column of the class that it was learned as, or -1."""
+    columns = {name: column for column, name in enumerate(snapshot.classes)}
+    found = history.version(history.entry(snapshot.version)).find(pile.digests)
+    taught = {digest: columns[name] for digest, name, _ in found}
+    return torch.tensor([taught.get(digest, -1) for digest in as_bytes(pile.digests)])
+
+
+def decide(
+    features: Tensor, answers: Answers, min_accuracy: float, learned: Tensor | None = None
+) -> Decision:
+    """The surest images are trusted for as long as their mean chance of being right allows.
+
+    Those that were `learned` are always trusted, and do not count towards that mean.
+    """
+    learned = torch.zeros(len(features), dtype=torch.bool) if learned is None else learned
     plain = Space.of(features).points(features)
     among = sample(len(plain), COMPARED_ROWS)
     neighbours = nearest(plain, plain[among])
@@ -91,16 +114,17 @@ def decide(features: Tensor, answers: Answers, min_accuracy: float) -> Decision:
     drift = (own.quantile(familiar) - familiar.logit()).clamp(0, MAX_DRIFT)
     chances = answers.probabilities * (1 - _chance_of_new((strangeness - drift).sigmoid()))
 
-    chances[unknown := is_unknown(answers.novelty)] = -1
+    chances[apart := is_unknown(answers.novelty) | learned] = -1
     ranked = chances.double().sort(descending=True, stable=True)
     means = ranked.values.cumsum(0) / torch.arange(1, len(chances) + 1)
-    count = min(int((means >= min_accuracy).sum()), int((~unknown).sum()))
-    left = ranked.indices[count:].sort().values
+    count = min(int((means >= min_accuracy).sum()), int((~apart).sum()))
+    trusted = learned.index_fill(0, ranked.indices[:count], True)
+    left = (~trusted).nonzero()[:, 0]
     points = smoothed(plain, plain[among], neighbours)[left]
     least = max(LEAST_GROUP, len(left) // MOST_GROUPS)
     large = (left[rows] for rows in groups(points) if len(rows) >= least)
     new = [rows for rows in large if strangeness[rows].sigmoid().mean() > GROUP_NOVELTY]
-    return Decision(ranked.indices[:count], float(means[count - 1]) if count else None, new)
+    return Decision(trusted.nonzero()[:, 0], float(means[count - 1]) if count else None, new)
 
 
 def _chance_of_new(novelty: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
-from upland.errors import StoreError, UsageError
+from upland.errors import StoreError, UsageError, store_error
 from upland.images.folders import read_file
 from upland.images.layout import is_split_name
 from upland.images.marks import MARK, MAX_MARK_BYTES, label_of, mark
@@ -124,6 +124,6 @@ def _key(name: str) -> str:
 
 
 def _cannot_write(path: Path, error: OSError) -> StoreError:
-    return StoreError(
-        f"cannot write {path} ({error.strerror}); check the folder and its free space"
+    return store_error(
+        error, f"cannot write {path} ({error.strerror}); check the folder and its free space"
     )

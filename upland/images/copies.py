@@ -5,6 +5,8 @@ import math
 
 from PIL import Image
 
+from upland.images.decoder import upright
+
 SIZE = 224
 """The backbone input that copies are made for. They hold twice its pixels in each direction."""
 
@@ -30,3 +32,8 @@ def reduced_copy(image: Image.Image) -> bytes:
     else:
         bare.save(file, "JPEG", quality=85)
     return file.getvalue()
+
+
+def of_file(data: bytes) -> bytes:
+    """The copy of an encoded image. Raises `Unreadable`."""
+    return reduced_copy(upright(data, SIZE))

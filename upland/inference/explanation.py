@@ -33,7 +33,13 @@ GREY = 118
 
 
 def explain(
-    repository: Repository, predictor: Predictor, item: Item, top: int, version: VersionName | None
+    repository: Repository,
+    predictor: Predictor,
+    item: Item,
+    top: int,
+    version: VersionName | None,
+    *,
+    heat_map: bool = True,
 ) -> Explanation:
     snapshot, (chunk,) = predictor.snapshot(version), chunked([item])
     (answer,) = snapshot.predict(chunk, top)
@@ -50,7 +56,7 @@ def explain(
         **dict(answer),
         version=snapshot.version,
         neighbours=repository.reading(neighbours),
-        heat_map=_heat_map(snapshot, image, answer.label).round(3).tolist(),
+        heat_map=_heat_map(snapshot, image, answer.label).round(3).tolist() if heat_map else [],
     )
 
 

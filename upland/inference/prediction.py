@@ -1,6 +1,9 @@
 """What a model says about an image."""
 
+from collections.abc import Sequence
+
 from upland.errors import UsageError
+from upland.images import Item
 from upland.records import Record, Skipped
 from upland.unknown import UNKNOWN_RATE, is_unknown
 
@@ -41,7 +44,10 @@ class Explanation(Prediction):
     neighbours: list[Neighbour]
     """For each class of `top`, nearest first. Only exemplars can be among them."""
     heat_map: list[list[float]]
-    """A grid over the upright image, in rows from the top: 1 where most speaks for `label`."""
+    """A grid over the upright image, in rows from the top: 1 where most speaks for `label`.
+
+    Empty if it was not asked for.
+    """
 
 
 def check_top(top: int) -> None:
@@ -65,3 +71,9 @@ def check_unknown_rate(rate: float) -> None:
 def cannot_read(image: Skipped) -> UsageError:
     """For calls that promise an answer for each image."""
     return UsageError(f"cannot read {image.path} ({image.reason}); leave it out")
+
+
+def the_only(items: Sequence[Item]) -> Item:
+    if len(items) != 1:
+        raise UsageError(f"there are {len(items)} images to explain; give one")
+    return items[0]

@@ -87,6 +87,7 @@ class Receipt(Record):
     change: str = ""
     """What was done, in words."""
     learned: int = 0
+    new_classes: tuple[str, ...] = ()
     duplicates: int = 0
     forgotten: int = 0
     moved: int = 0

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from upland.errors import UsageError
-from upland.examples import as_bytes
+from upland.examples import as_bytes, as_digests
 from upland.images.class_folders import ClassFolders, write_new
 from upland.images.formats import format_of
 from upland.records import Record
@@ -29,6 +29,20 @@ def examples(version: Version, label: str | None = None) -> Iterator[Example]:
         members = version.members(name)
         for sources, digest in sorted(zip(members.sources, as_bytes(members.digests), strict=True)):
             yield Example(id=digest.hex(), label=name, source=sources[0])
+
+
+def examples_of(version: Version, id: str) -> Iterator[Example]:
+    """One image, under each label that it has."""
+    for _, name, row in version.find(as_digests([bytes.fromhex(id)])):
+        yield Example(id=id, label=name, source=version.classes[name].sources[row][0])
+
+
+def covers(history: History) -> dict[str, str]:
+    """By class, the id of its first image, if that has a picture."""
+    if history.head.pictures is None:
+        return {}
+    each = zip(history.current.classes.items(), history.current.digests(), strict=True)
+    return {name: digests[0].tobytes().hex() for (name, members), digests in each if members.kept}
 
 
 def write_pictures(

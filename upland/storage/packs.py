@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import safetensors.numpy
 
-from upland.errors import StoreError
+from upland.errors import store_error
 
 
 def pack(pictures: Mapping[str, bytes]) -> bytes:
@@ -32,9 +32,10 @@ class Spool:
             self._sizes.append(self._file.write(pack(pictures)))
             self._file.flush()
         except OSError as error:
-            raise StoreError(
+            raise store_error(
+                error,
                 f"cannot hold the batch's pictures in {tempfile.gettempdir()} ({error.strerror}); "
-                "set TMPDIR to a disk with more free space"
+                "set TMPDIR to a disk with more free space",
             ) from None
 
     def __iter__(self) -> Iterator[dict[str, bytes]]:

@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 
 import fsspec
 
-from upland.errors import StoreError, UsageError
+from upland.errors import StoreError, UsageError, store_error
 from upland.files import replacing, sync
 from upland.images.item import reason
 from upland.storage.packs import pack, unpack
@@ -158,9 +158,10 @@ class PictureFolder:
         except StoreError:
             raise
         except Exception as error:  # Each object store's client has exceptions of its own.
-            raise StoreError(
+            raise store_error(
+                error,
                 f"cannot use the pictures in {self._place} ({reason(error)}); "
-                "check its rights and free space"
+                "check its rights and free space",
             ) from error
 
 

@@ -3,12 +3,13 @@
 import contextlib
 import fcntl
 import os
+import shutil
 import sqlite3
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from upland.errors import StoreError, TransientError, UplandError, UsageError
+from upland.errors import DiskFull, StoreError, TransientError, UplandError, UsageError
 from upland.storage.store import Commit, Conflict, Store, Table
 
 APPLICATION_ID = int.from_bytes(b"UPLD")
@@ -171,13 +172,23 @@ class SqliteStore(Store):
 
     def _explained(self, error: Exception) -> UplandError:
         cause = f"cannot use {self} as a model ({error})"
-        match getattr(error, "sqlite_errorcode", 0) & 0xFF:
+        if self._is_full(code := getattr(error, "sqlite_errorcode", 0)):
+            return DiskFull(f"{cause}; the disk needs more free space")
+        match code & 0xFF:
             case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED:
                 return TransientError(f"{cause}; try again once the other program is done")
             case sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_NOTADB | sqlite3.SQLITE_READONLY:
                 return UsageError(f"{cause}; check the path and the folder's rights")
             case _:
                 return StoreError(f"{cause}; check the disk's free space, or restore a copy")
+
+    def _is_full(self, code: int) -> bool:
+        """To SQLite a quota is a failed write, and no room for a journal a file it cannot open."""
+        if code & 0xFF in (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_IOERR):
+            with contextlib.suppress(OSError):
+                usage = shutil.disk_usage(self.path.parent)
+                return code == sqlite3.SQLITE_IOERR_WRITE or usage.free < PAGE_BYTES < usage.total
+        return code == sqlite3.SQLITE_FULL
 
 
 @contextlib.contextmanager

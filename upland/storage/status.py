@@ -1,9 +1,11 @@
 """A model at a glance."""
 
+import itertools
 from datetime import datetime
 
 from upland.records import Record
 from upland.settings import Settings
+from upland.storage.format import Entry
 from upland.storage.history import History
 
 ADVISED_IMAGES, ADVISED_CLASS_IMAGES = 30, 3
@@ -21,6 +23,27 @@ class KeptVersion(Record):
     @classmethod
     def all_of(cls, history: History) -> list[KeptVersion]:
         return [cls(**entry.model_dump(include=set(cls.model_fields))) for entry in history.entries]
+
+
+class ChangedVersion(KeptVersion):
+    classes: dict[str, tuple[int, int]] | None
+    """For each class whose images changed, how many it had before and after. None if the version
+    before is not kept."""
+
+    @classmethod
+    def with_changes(cls, history: History) -> list[ChangedVersion]:
+        def changed(before: Entry, after: Entry) -> dict[str, tuple[int, int]]:
+            old, new = ({r.name: r for r in history.records([e])} for e in (before, after))
+            return {
+                name: (was.images if was else 0, now.images if now else 0)
+                for name in sorted(old | new)
+                if (was := old.get(name)) is not (now := new.get(name))
+                and not (was and now and was.digests == now.digests)
+            }
+
+        pairs = itertools.pairwise(history.entries)
+        found = {b.version: changed(a, b) for a, b in pairs if b.version == a.version + 1}
+        return [cls(**dict(k), classes=found.get(k.version)) for k in KeptVersion.all_of(history)]
 
 
 class QueueStatus(Record):

@@ -37,9 +37,11 @@ class Publisher:
         self.queue = Queue(store)
         self.batches = Batches(self.queue, repository)
 
-    def publish(self, items: Sequence[Item], warnings: Sequence[str] = ()) -> str:
+    def publish(
+        self, items: Sequence[Item], warnings: Sequence[str] = (), batch: str | None = None
+    ) -> str:
         """Queue labelled images as one batch, waiting while the queue is full. Returns its id."""
-        batch = new_batch_id()
+        batch = batch or new_batch_id()
         self._send(wire.end_entry(batch, self._send_chunks(batch, items), warnings))
         return batch
 

@@ -66,6 +66,7 @@ class Undo(Record):
 class Restore(Record):
     do: Literal["restore"] = "restore"
     version: int | str
+    expect: int | None = None
 
 
 class Tag(Record):

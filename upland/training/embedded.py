@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 def learn(
-    listing: Listing, repository: Repository, backbones: Backbones, check: CheckSwitch
+    listing: Listing, id: str, repository: Repository, backbones: Backbones, check: CheckSwitch
 ) -> Receipt:
     """Learn one batch, or raise and leave the model as it is."""
     from upland.backbones.preparation import prepare_on
@@ -40,7 +40,7 @@ def learn(
     while True:
         history, backbone = repository.reading(lambda now: (now, backbones.of(now.current)))
         with extracted(listing.items, repository, history, backbone) as batch, progress("Learning"):
-            batches = [replace(batch, warnings=listing.warnings)]
+            batches = [replace(batch, id=id, warnings=listing.warnings)]
             (receipt,) = Writer(repository).learn(batches, check)
         if not receipt.error:
             return receipt

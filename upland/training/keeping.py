@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from upland.errors import StoreError, UsageError
 from upland.images import Item, Unreadable, copies
 from upland.images.chunks import new_batch_id
-from upland.images.decoder import upright
 from upland.storage.format import Receipt
 from upland.storage.history import History
 from upland.storage.repository import Repository
@@ -66,4 +65,4 @@ def _all(moving: Iterable[Picture], items: Mapping[bytes, Item]) -> Iterator[Pic
     yield from moving
     for digest, item in items.items():
         with contextlib.suppress(Unreadable):  # It was read a moment ago.
-            yield digest.hex(), copies.reduced_copy(upright(item.read(), copies.SIZE))
+            yield digest.hex(), copies.of_file(item.read())

@@ -23,12 +23,7 @@ Facts = dict[str, Any]
 
 def undo(history: History, command: Undo) -> tuple[History, Facts]:
     """Undoing again goes further back."""
-    now = history.entries[-1]
-    if command.expect not in (None, now.version):
-        raise UsageError(
-            f"the model is at version {now.version} ({now.change}), not {command.expect}; "
-            "look at `upland history` before you undo"
-        )
+    now = _expected(history, command.expect)
     if (undoable := history.undoable) is None:
         raise UsageError("there is nothing to undo: no earlier version is kept")
     earlier, change = history.entry(undoable.version), f"took back `{undoable.change}`"
@@ -40,7 +35,7 @@ def undo(history: History, command: Undo) -> tuple[History, Facts]:
 
 
 def restore(history: History, command: Restore) -> tuple[History, Facts]:
-    if (entry := history.entry(command.version)).version == history.number:
+    if (entry := history.entry(command.version)) == _expected(history, command.expect):
         return history, {"change": "it is the current version already"}
     change = f"restored version {entry.version}"
     return _returned_to(history, entry, change), {"change": change}
@@ -82,6 +77,17 @@ def prune(history: History) -> tuple[History, Facts]:
     change = "dropped the earlier versions" + " but the tagged ones" * (len(kept) > 1)
     change += f", and erased forgotten images from {', '.join(tags)}" * bool(tags)
     return after, {"change": change, "tags": tags}
+
+
+def _expected(history: History, version: int | None) -> Entry:
+    """The current entry, unless the caller last saw another."""
+    now = history.entries[-1]
+    if version not in (None, now.version):
+        raise UsageError(
+            f"the model is at version {now.version} ({now.change}), not {version}; "
+            "look at `upland history` first"
+        )
+    return now
 
 
 def _returned_to(history: History, entry: Entry, change: str) -> History:

@@ -161,6 +161,7 @@ class Writer:
     ) -> tuple[History, Receipt]:
         outcome = step(history.current, change, self.run_candidates, defer=defer)
         facts = {**outcome.facts, "change": outcome.change or ""}
+        facts["new_classes"] = sorted(outcome.version.classes.keys() - history.current.classes)
         if outcome.change:
             history = history.appended(outcome.version, outcome.change)
         elif outcome.version is not history.current:

@@ -14,12 +14,17 @@ from starlette.staticfiles import StaticFiles
 from upland.classifier import Classifier
 from upland.storage.history import VersionName
 from upland.storage.sqlite_store import SqliteStore
-from upland.web import improving, judging, reading, writing
+from upland.web import answering, improving, judging, reading, reviewing, writing
+from upland.web.attendance import Attendance
 from upland.web.changes import Changes, InFile, InRedis
 from upland.web.guard import Access, Guard
+from upland.web.observation import Metrics, Observer
+from upland.web.piles import HeldPile
 from upland.web.predictions import Predictions
 from upland.web.refusals import REFUSED, refusal
-from upland.web.schemas import Refusal
+from upland.web.schemas import NEEDS_TOKEN, Refusal
+from upland.web.upload import Room
+from upland.web.workers import Worker
 
 STATIC = Path(__file__).with_name("static")
 SHUTDOWN_SECONDS = 5
@@ -30,11 +35,14 @@ def create_app(model: Classifier, access: Access, served: VersionName | None = N
     predictions = Predictions(model.repository, served)
     in_file = isinstance(model.repository.store, SqliteStore)
     changes: Changes = InFile(model) if in_file else InRedis(model)
+    metrics, sorting, piles = Metrics(room := Room()), Worker("judging"), dict[str, HeldPile]()
 
     @contextlib.asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         predictions.start()
         yield
+        for pile in piles.values():
+            await run_in_threadpool(pile.close)
         await run_in_threadpool(predictions.stop)
 
     async def refuse(_: Request, error: Exception) -> Response:
@@ -51,12 +59,21 @@ def create_app(model: Classifier, access: Access, served: VersionName | None = N
         responses={"4XX": {"model": Refusal}, 503: {"model": Refusal}},
         generate_unique_id_function=lambda route: route.name,
     )
+    app.state.room = room
+    app.add_middleware(Attendance)  # The last one added is the first that a request meets.
     app.add_middleware(Guard, access=access)
-    app.include_router(reading.routes(model, predictions, changes))
-    app.include_router(writing.batch_routes(model, changes))
-    app.include_router(writing.correction_routes(changes))
-    app.include_router(judging.routes(model, served))
-    app.include_router(improving.routes(model))
+    app.add_middleware(Observer, metrics=metrics)
+    for router in (
+        answering.routes(model.repository, predictions, metrics),
+        reading.routes(model, predictions, changes, metrics),
+        reading.image_routes(model),
+        writing.batch_routes(model, changes),
+        writing.correction_routes(changes),
+        judging.routes(model, served, sorting),
+        reviewing.routes(model, piles, sorting),
+        improving.routes(model),
+    ):
+        app.include_router(router)
     app.add_route("/", lambda _: FileResponse(STATIC / "index.html"), include_in_schema=False)
     app.mount("/static", StaticFiles(directory=STATIC))
     _describe_token(app, access)
@@ -64,11 +81,15 @@ def create_app(model: Classifier, access: Access, served: VersionName | None = N
 
 
 def create_server(
-    model: Classifier, access: Access, served: VersionName | None = None
+    model: Classifier,
+    access: Access,
+    served: VersionName | None = None,
+    certificate: Path | None = None,
 ) -> uvicorn.Server:
-    """Run it with `server.run([listener])`."""
+    """Run it with `server.run([listener])`. A `certificate` is a PEM file, with its key."""
     config = uvicorn.Config(
         create_app(model, access, served),
+        ssl_certfile=certificate,
         log_config=None,
         access_log=False,
         proxy_headers=False,
@@ -84,5 +105,5 @@ def _describe_token(app: FastAPI, access: Access) -> None:
     description = app.openapi()
     description["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
     if not access.loopback:
-        description |= writing.NEEDS_TOKEN
+        description |= NEEDS_TOKEN
     app.openapi = lambda: description  # type: ignore[method-assign]

@@ -12,12 +12,13 @@ from starlette.requests import Request
 from upland.errors import UsageError
 from upland.images.archives import named_as_archive
 from upland.images.formats import starts_as_image
+from upland.progress import Watcher, progress
 from upland.web import limits
-from upland.web.upload import Upload
+from upland.web.upload import Room, Upload
 
 FIELDS = (
     *("label", "folder", "top", "wait", "unknown_rate"),
-    *("count", "min_accuracy", "against"),
+    *("count", "min_accuracy", "against", "heat_map"),
 )
 NAMELESS_ARCHIVE = "request body.zip"
 SNIFFED_BYTES = 512
@@ -25,26 +26,35 @@ _ARCHIVE = re.compile(rb"PK\x03\x04|PK\x05\x06|\x1f\x8b|BZh|\xfd7zXZ|.{257}ustar
 
 
 @contextlib.asynccontextmanager
-async def received(request: Request, name: str | None) -> AsyncIterator[Upload]:
+async def received(
+    request: Request, name: str | None, watcher: Watcher | None = None
+) -> AsyncIterator[Upload]:
     """The request's files, until the block ends. `name` is that of a raw body."""
-    kind, options = multipart.parse_options_header(request.headers.get("content-type", ""))
-    with contextlib.closing(Upload()) as upload:
-        try:
-            is_form = kind.lower() == "multipart/form-data"
-            body = _Form(upload, options.get("boundary")) if is_form else _Raw(upload, name)
-            async for piece in request.stream():
-                if not piece:
-                    continue
-                if upload.is_in_memory:
-                    body.write(piece)
-                else:
-                    await run_in_threadpool(body.write, piece)
-            body.end()
-        except multipart.ParserLimitReached:
-            raise _too_long() from None
-        except multipart.MultipartError as error:
-            raise UsageError(f"the multipart body is malformed ({error}); send it again") from None
+    room: Room = request.app.state.room
+    share = room.predictions if request.scope["path"] == "/predict" else None
+    with contextlib.closing(Upload(room.memory, share)) as upload:
+        with (watcher or Watcher()).watching():
+            await _receive(request, name, upload)
         yield upload
+
+
+async def _receive(request: Request, name: str | None, upload: Upload) -> None:
+    kind, options = multipart.parse_options_header(request.headers.get("content-type", ""))
+    try:
+        is_form = kind.lower() == "multipart/form-data"
+        body = _Form(upload, options.get("boundary")) if is_form else _Raw(upload, name)
+        with progress("Receiving", int(request.headers.get("content-length", 0))) as advance:
+            async for piece in request.stream():
+                if piece and upload.is_in_memory:
+                    body.write(piece)
+                elif piece:
+                    await run_in_threadpool(body.write, piece)
+                advance(len(piece))
+        body.end()
+    except multipart.ParserLimitReached:
+        raise _too_long() from None
+    except multipart.MultipartError as error:
+        raise UsageError(f"the multipart body is malformed ({error}); send it again") from None
 
 
 class _Raw:

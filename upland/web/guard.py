@@ -27,6 +27,9 @@ HEADERS = [
     (b"cache-control", b"no-store"),
 ]
 
+PRIVATE = ("/images", "/piles", "/improve", "/diagnose", "/export")
+"""These give pictures, their sources, or what is made from them."""
+
 
 @dataclass(frozen=True)
 class Access:
@@ -49,15 +52,18 @@ class Guard:
             await send(message)
 
         headers, path = Headers(scope=scope), scope["path"]
-        limit = limits.MAX_BODY_BYTES.get(path, limits.MAX_OTHER_BODY_BYTES)
+        limit = limits.MAX_BODY_BYTES.get(
+            "/".join(path.split("/")[:2]), limits.MAX_OTHER_BODY_BYTES
+        )
+        has_token = scope.setdefault("state", {})["has_token"] = self._has_token(headers)
         try:
-            self._admit(scope["method"], path, headers)
+            self._admit(scope["method"], path, headers, has_token)
             _check_size(int(headers.get("content-length", 0)), limit)
         except HTTPException as error:
             return await refusal(error)(scope, receive, send_with_headers)
         await self._app(scope, _bounded(receive, limit), send_with_headers)
 
-    def _admit(self, method: str, path: str, headers: Headers) -> None:
+    def _admit(self, method: str, path: str, headers: Headers, has_token: bool) -> None:
         host, reads = headers.get("host", ""), method in ("GET", "HEAD")
         # DNS rebinding gives another site's name this address. Off loopback, the token stops it.
         if self._access.loopback and not _names_loopback(host):
@@ -66,9 +72,8 @@ class Guard:
             return
         if _is_from_another_site(headers, host):
             raise HTTPException(403, "another site's page cannot use this server")
-        is_private = path.startswith(("/images", "/improve", "/diagnose"))  # Pictures, or paths.
-        is_open = self._access.loopback and (reads or path == "/predict") and not is_private
-        if not is_open and not self._has_token(headers):
+        is_open = (reads or path == "/predict") and not path.startswith(PRIVATE)
+        if not (has_token or (is_open and self._access.loopback)):
             raise HTTPException(
                 401,
                 "the token is missing or wrong; send the header `Authorization: Bearer TOKEN`",

@@ -12,7 +12,7 @@ from upland.classifier import Classifier
 from upland.errors import UplandError
 from upland.records import Record
 from upland.training.improvement import DEFAULT_MINUTES, MAX_MINUTES, Improvement
-from upland.web.writing import NEEDS_TOKEN
+from upland.web.schemas import NEEDS_TOKEN
 
 log = logging.getLogger(__name__)
 

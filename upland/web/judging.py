@@ -1,39 +1,38 @@
 """The endpoints that take their time over many images, or over the model. They change nothing."""
 
 import asyncio
+import functools
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Query, Request, Response
+from starlette.responses import FileResponse
 
 from upland.classifier import Classifier
 from upland.curation.results import MIN_ACCURACY, SUGGESTIONS, Diagnosis, Sorted, Suggestions
 from upland.errors import TransientError
 from upland.evaluation.scoring import Evaluation
-from upland.inference.prediction import Explanation
 from upland.storage.history import VersionName
 from upland.web import limits, listings
 from upland.web.bodies import received
-from upland.web.schemas import upload_body
+from upland.web.downloads import Scratch, zipped
+from upland.web.schemas import NEEDS_TOKEN, Name, upload_body
 from upland.web.upload import Upload
-from upland.web.writing import NEEDS_TOKEN
-
-Name = Annotated[str | None, Query(description="The file name of a raw body.")]
+from upland.web.workers import Worker
 
 
-def routes(model: Classifier, served: VersionName | None) -> APIRouter:
+def routes(model: Classifier, served: VersionName | None, worker: Worker) -> APIRouter:
+    """These take turns on the `worker`, since each holds the features of all its images."""
     router, backlog = APIRouter(), asyncio.Semaphore(limits.MAX_BACKLOG)
-    # One at a time, since each holds the features of all its images.
-    worker = ThreadPoolExecutor(1, "judging")
+    diagnosing = Worker("diagnosing")
 
     async def in_turn[Result](
         request: Request, name: str | None, work: Callable[[Upload], Result]
     ) -> Result:
         if backlog.locked():
             raise TransientError(f"{limits.MAX_BACKLOG} requests are waiting; send this one later")
-        async with backlog, received(request, name) as upload:
-            return await asyncio.wrap_future(worker.submit(work, upload))
+        async with received(request, name) as upload, backlog:
+            return await worker.run(lambda: work(upload))
 
     @router.post("/suggest", openapi_extra=upload_body(count="integer") | NEEDS_TOKEN)
     async def suggest(request: Request, count: int = SUGGESTIONS, name: Name = None) -> Suggestions:
@@ -56,16 +55,6 @@ def routes(model: Classifier, served: VersionName | None) -> APIRouter:
 
         return await in_turn(request, name, work)
 
-    @router.post("/explain", openapi_extra=upload_body(top="integer") | NEEDS_TOKEN)
-    async def explain(request: Request, top: int = 3, name: Name = None) -> Explanation:
-        """The learned images nearest to one image, and where in it the evidence lies."""
-
-        def work(upload: Upload) -> Explanation:
-            image = listings.unlabelled(upload)
-            return model.explain(image, upload.field("top", top), version=served)
-
-        return await in_turn(request, name, work)
-
     fields = upload_body(label="string", folder="string", against="string", min_accuracy="number")
 
     @router.post("/evaluate", openapi_extra=fields | NEEDS_TOKEN)
@@ -82,7 +71,7 @@ def routes(model: Classifier, served: VersionName | None) -> APIRouter:
         def work(upload: Upload) -> Evaluation:
             given = upload.fields.get
             return model.evaluate(
-                listings.labelled(upload, given("label", label), given("folder", folder)),
+                listings.labelled(upload, given("label", label), given("folder", folder))[0],
                 version=served,
                 against=given("against", against),
                 min_accuracy=upload.field("min_accuracy", float(min_accuracy)),
@@ -90,9 +79,22 @@ def routes(model: Classifier, served: VersionName | None) -> APIRouter:
 
         return await in_turn(request, name, work)
 
+    @functools.lru_cache(maxsize=1)
+    def diagnosed(head: bytes | None) -> Diagnosis:
+        return model.diagnose()
+
     @router.get("/diagnose", openapi_extra=NEEDS_TOKEN)
     async def diagnose() -> Diagnosis:
         """Estimate accuracy with no test set, and find confused classes and wrong labels."""
-        return await asyncio.wrap_future(worker.submit(model.diagnose))
+        return await diagnosing.run(lambda: diagnosed(model.repository.read().stored))
+
+    @router.get("/export", response_class=Response, openapi_extra=NEEDS_TOKEN)
+    async def export(folder: Scratch) -> Response:
+        """The model as one ONNX file, or as a zip if it is too large for one."""
+        file = folder / "model.onnx"
+        await worker.run(lambda: model.export(file, version=served))
+        if len([*folder.iterdir()]) > 1:
+            return zipped(folder, "model.zip")
+        return FileResponse(file, filename=file.name)
 
     return router

@@ -1,9 +1,13 @@
 """The listening socket. It opens before the slow imports, so that early clients wait in line."""
 
+import contextlib
 import ipaddress
+import resource
 import socket
 
 from upland.errors import UsageError
+
+OPEN_FILES = 10_240
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -26,6 +30,15 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
+def allow_many_files() -> None:
+    """A request takes a socket and perhaps a file, and a shell allows as few as 256."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError, OSError):
+        wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(OPEN_FILES, hard)
+        if 0 <= soft < wanted:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
 def is_loopback(host: str) -> bool:
     """Names are not looked up, since whoever owns one can point it at this machine."""
     try:
@@ -34,8 +47,8 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def url_of(listener: socket.socket) -> str:
+def url_of(listener: socket.socket, scheme: str = "http") -> str:
     """Where a browser on this machine finds the server."""
     host, port = listener.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    return f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"

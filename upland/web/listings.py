@@ -8,10 +8,10 @@ from functools import partial
 
 from upland.errors import UplandError, UsageError
 from upland.images import Item, Listing, class_name, layout
-from upland.images.archives import Archive
+from upland.images.archives import SEPARATOR, Archive
 from upland.images.formats import named_as_image, starts_as_image
 from upland.images.marks import MARK
-from upland.images.names import escape
+from upland.images.names import escape, some
 from upland.images.scanner import warnings_of
 from upland.images.tree import Entry, Tree, is_ignored, is_system_name
 from upland.web.bodies import NAMELESS_ARCHIVE
@@ -21,18 +21,24 @@ _ARCHIVE_SUFFIX = re.compile(r"(\.tar)?\.\w+$", re.IGNORECASE)
 
 
 def unlabelled(upload: Upload) -> Listing:
-    """The files in the order sent, then the images of the archives."""
+    """The files in the order sent, then the images of the archives.
+
+    An archive that cannot be read is left out, with a warning.
+    """
     listing = Listing()
-    for tree in _trees(upload):
+    for tree in _trees(upload, refuse_damage=False):
         listing.items += [Item(source, None, read) for _, source, read in tree.images]
         listing.warnings += warnings_of(tree)
     return _not_empty(listing)
 
 
-def labelled(upload: Upload, label: str | None, folder: str | None) -> Listing:
-    """With `folder`, only what lies in it counts, as with `learn shop.zip/train`."""
-    name, listing = None if label is None else class_name(label), Listing()
-    for whole in _trees(upload):
+def labelled(upload: Upload, label: str | None, folder: str | None) -> tuple[Listing, list[str]]:
+    """Also gives the files that are no images.
+
+    With `folder`, only what lies in it counts, as with `learn shop.zip/train`.
+    """
+    name, listing, others = None if label is None else class_name(label), Listing(), []
+    for whole in (trees := _trees(upload, refuse_damage=True)):
         tree = whole.descend(filter(None, folder.split("/"))) if folder and whole.images else whole
         tree.images.sort(key=lambda entry: entry.parts)
         if name is None and tree.images:
@@ -41,10 +47,12 @@ def labelled(upload: Upload, label: str | None, folder: str | None) -> Listing:
             found = Listing([Item(source, name, read) for _, source, read in tree.images])
         listing.items += found.items
         listing.warnings += warnings_of(tree) + found.warnings
-    return _not_empty(Listing(layout.interleave(listing.items), listing.warnings))
+        within = whole.path + SEPARATOR if whole is not trees[0] else ""
+        others += [within + escape("/".join(parts)) for parts in tree.other_files]
+    return _not_empty(Listing(layout.interleave(listing.items), listing.warnings)), others
 
 
-def _trees(upload: Upload) -> list[Tree]:
+def _trees(upload: Upload, *, refuse_damage: bool) -> list[Tree]:
     loose, archives = Tree("upload", ""), []
     for file in upload.files:
         source, name = escape("/".join(file.parts)), file.parts[-1]
@@ -54,16 +62,21 @@ def _trees(upload: Upload) -> list[Tree]:
         if is_system_name(name) if is_alone else any(map(is_ignored, file.parts)):
             continue
         if file.archive:
-            archives.append(_archive(file))
+            try:
+                archives.append(_archive(file))
+            except UsageError as error:
+                if refuse_damage:
+                    raise
+                loose.warnings.append(str(error))
         elif named_as_image(name) or starts_as_image(upload.head(file)):
             loose.images.append(Entry(file.parts, source, partial(upload.read, file)))
-        elif not is_alone:
-            loose.other_files.append(file.parts)
-        elif name.lower().endswith((".csv", ".tsv")):
+        elif is_alone and name.lower().endswith((".csv", ".tsv")):
             # Its rows could name any file on the server.
             loose.warnings.append(f"{source} is a CSV list, which is not read; send its images")
         else:
-            loose.warnings.append(f"{source} is not an image, or a zip or tar file")
+            loose.other_files.append(file.parts)
+    if alone := [parts[0] for parts in loose.other_files if len(parts) == 1]:
+        loose.warnings.append(f"{some(alone)}: not an image, or a zip or tar file")
     return [loose, *archives]
 
 
@@ -103,5 +116,5 @@ def _by_folder(tree: Tree) -> Listing:
 def _not_empty(listing: Listing) -> Listing:
     if not listing.items:
         remedy = "send images, or a zip or tar file"
-        raise UsageError(f"no images found: {listing.warnings[0] if listing.warnings else remedy}")
+        raise UsageError(f"no images found: {some(listing.warnings) or remedy}")
     return listing

@@ -1,13 +1,13 @@
 """One thread makes all predictions. What arrives while it works shares its next pass."""
 
-import asyncio
 import contextlib
+import functools
 import io
 import itertools
 import logging
 import queue
 import threading
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -23,6 +23,7 @@ from upland.storage.backbones import Backbones
 from upland.storage.history import VersionName
 from upland.storage.repository import Repository
 from upland.training.step import made_whole
+from upland.web.workers import result_of
 
 if TYPE_CHECKING:
     from upland.backbones.backbone import Backbone
@@ -60,7 +61,6 @@ class Predictions:
         """Whether a prediction would find torch and the backbone loaded."""
         self._repository, self._stopping = repository, threading.Event()
         self._line: queue.SimpleQueue[_Turn | None] = queue.SimpleQueue()
-        self._predictor: Predictor | None = None
         self._warmed: Backbone | None = None
         self._thread = threading.Thread(target=self._run, name="predictions", daemon=True)
 
@@ -72,17 +72,21 @@ class Predictions:
         self._line.put(None)
         self._thread.join()
 
-    async def predict(self, items: Sequence[Item], top: int) -> tuple[int, Answers]:
-        """An answer for each item, and the one version that gave them all."""
-        snapshot, count = None, TURN_IMAGES
-        answers: Answers = []
-        while waiting := items[len(answers) : len(answers) + count]:
+    @functools.cached_property
+    def predictor(self) -> Predictor:
+        from upland.inference.predictor import Predictor
+
+        return Predictor(self._repository, Backbones(), made_whole)
+
+    async def answers(self, items: Sequence[Item], top: int) -> AsyncIterator[tuple[int, Answers]]:
+        """An answer for each item, some at a time, and the one version that gives them all."""
+        snapshot, done, count = None, 0, TURN_IMAGES
+        while waiting := items[done : done + count]:
             self._line.put(turn := _Turn(waiting, top, snapshot))
-            snapshot, more = await asyncio.wrap_future(turn.result)
-            answers += more
+            snapshot, answers = await result_of(turn.result)
+            done += len(answers)
             count = TURN_IMAGES * max(1, 224**2 // snapshot.backbone.spec.size**2)
-        assert snapshot
-        return snapshot.version, answers
+            yield snapshot.version, answers
 
     def _run(self) -> None:
         self._warm()
@@ -120,10 +124,7 @@ class Predictions:
             turn.result.set_result((snapshot, own))
 
     def _latest(self) -> Snapshot:
-        from upland.inference.predictor import Predictor
-
-        self._predictor = self._predictor or Predictor(self._repository, Backbones(), made_whole)
-        return self._predictor.snapshot(self.version)
+        return self.predictor.snapshot(self.version)
 
     def _warm(self) -> None:
         """A backbone builds its networks on first use. Requests report whatever fails here."""

@@ -2,14 +2,21 @@
 
 from typing import Annotated, Any, Literal, Self
 
+from fastapi import Query
 from pydantic import Field, model_validator
 
 from upland.inference.prediction import Prediction
+from upland.progress import Stage
 from upland.records import Record, Skipped
 from upland.storage.format import Receipt
 from upland.storage.listing import Example
-from upland.storage.status import KeptVersion, Status
+from upland.storage.status import ChangedVersion, Status
 from upland.training.commands import ID_PATTERN
+
+HIDDEN = "(shown only with the token)"
+NEEDS_TOKEN: dict[str, Any] = {"security": [{"token": []}]}
+
+Name = Annotated[str | None, Query(description="The file name of a raw body.")]
 
 
 class Predicted(Record):
@@ -19,12 +26,21 @@ class Predicted(Record):
     warnings: list[str]
 
 
-class Queued(Record):
+class Received(Record):
+    not_images: list[str] = Field(
+        default=[], description="Files that were left out. Only the batch's sender is told."
+    )
+
+
+class Queued(Received):
     batch: str
-    state: Literal["queued"] = "queued"
+    state: Literal["queued", "arriving"] = "queued"
+    progress: Stage | None = Field(
+        default=None, description="While this server has its request in hand."
+    )
 
 
-class Finished(Receipt):
+class Finished(Received, Receipt):
     """What became of a batch."""
 
     state: Literal["learned", "failed"]
@@ -33,9 +49,23 @@ class Finished(Receipt):
     def of(cls, receipt: Receipt) -> Finished:
         return cls(**dict(receipt), state="failed" if receipt.error is not None else "learned")
 
+    def without_sources(self) -> Finished:
+        hidden = {
+            "skipped": tuple(image.model_copy(update={"path": HIDDEN}) for image in self.skipped),
+            "warnings": (HIDDEN,) * len(self.warnings),
+            "error": self.error and HIDDEN,
+        }
+        return self.model_copy(update=hidden)
+
 
 class Overview(Status):
     waiting: int = Field(description="Batches and corrections that are on their way.")
+    answering: int | None = Field(None, description="The version that `--version` names, if any.")
+
+    def without_sources(self) -> Overview:
+        queue = self.queue
+        hidden = queue and queue.model_copy(update={"failed": dict.fromkeys(queue.failed, HIDDEN)})
+        return self.model_copy(update={"queue": hidden})
 
 
 class Classes(Record):
@@ -77,18 +107,22 @@ class NewName(Record):
 
 
 class Versions(Record):
-    versions: list[KeptVersion]
+    versions: list[ChangedVersion]
 
 
 class Listed(Record):
     images: list[Example]
 
 
+class Covers(Record):
+    covers: dict[str, str] = Field(description="By class, the id of an image that has a picture.")
+
+
 class Expectation(Record):
     expect: int | None = Field(None, description="Refuse unless this is the current version.")
 
 
-class VersionToRestore(Record):
+class VersionToRestore(Expectation):
     version: int | str = Field(description="A number or a tag.")
 
 

@@ -3,15 +3,15 @@
 import shutil
 import tempfile
 import threading
-from contextlib import ExitStack
-from dataclasses import dataclass
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
 
 from pydantic import TypeAdapter
 from starlette.exceptions import HTTPException
 
-from upland.errors import UsageError
+from upland.errors import TransientError, UsageError
 from upland.images.archives import named_as_archive
 from upland.images.formats import HEAD_BYTES
 from upland.images.limits import GIB, check_file_size
@@ -20,6 +20,31 @@ from upland.web import limits
 
 DISK_RESERVE_BYTES = GIB // 4
 """The model may be on the same disk as the uploads."""
+
+
+class Allowance:
+    """Bytes that uploads share. They count as they arrive, so a silent client reserves none."""
+
+    def __init__(self, limit: int) -> None:
+        self.taken, self._limit, self._lock = 0, limit, threading.Lock()
+
+    def take(self, count: int) -> bool:
+        with self._lock:
+            if fits := self.taken + count <= self._limit:
+                self.taken += count
+            return fits
+
+    def give_back(self, count: int) -> None:
+        with self._lock:
+            self.taken -= count
+
+
+@dataclass(frozen=True)
+class Room:
+    """What one server has for uploads."""
+
+    memory: Allowance = field(default_factory=lambda: Allowance(limits.ALL_MEMORY_BYTES))
+    predictions: Allowance = field(default_factory=lambda: Allowance(limits.ALL_PREDICTION_BYTES))
 
 
 @dataclass(slots=True)
@@ -34,18 +59,24 @@ class File:
 class Upload:
     """Images lie end to end in one nameless file, so that their number costs no descriptors."""
 
-    def __init__(self) -> None:
+    def __init__(self, memory: Allowance, share: Allowance | None = None) -> None:
+        """All of it counts towards `share`, and what is in memory towards `memory` too."""
         self.files: list[File] = []
         self.fields: dict[str, str] = {}
-        self.size = self.archives = 0
+        self.size = self.archives = self._in_memory = 0
+        self.is_in_memory = True
+        self._memory, self._share = memory, share
         self._held, self._reading = ExitStack(), threading.Lock()
-        self._spool = tempfile.SpooledTemporaryFile(limits.MEMORY_BYTES)  # noqa: SIM115
+        self._spool = tempfile.SpooledTemporaryFile()  # noqa: SIM115
         self._held.callback(self._spool.close)
         self._sink: IO[bytes] = self._spool
 
-    @property
-    def is_in_memory(self) -> bool:
-        return self.size <= limits.MEMORY_BYTES and not self.archives
+    def move_to_disk(self) -> None:
+        if self.is_in_memory:
+            _check_disk()
+            self._spool.rollover()
+            self._memory.give_back(self._in_memory)
+            self.is_in_memory, self._in_memory = False, 0
 
     def begin(self, name: str) -> None:
         """Start the next file."""
@@ -61,15 +92,21 @@ class Upload:
                     413, f"the request has over {limits.MAX_ARCHIVES} archives; send it in parts"
                 )
             self.archives += 1
+            self.move_to_disk()
             # Zip and tar are told apart by content, so one suffix does for all.
             kept = tempfile.NamedTemporaryFile(prefix="upland-", suffix=".zip")  # noqa: SIM115
             self._sink, file.archive = self._held.enter_context(kept), Path(kept.name)
 
     def write(self, data: bytes) -> None:
+        if self._share and not self._share.take(len(data)):
+            raise TransientError("too many images are waiting for an answer; send these later")
         before, self.size = self.size, self.size + len(data)
-        now_and_then = before // limits.MEMORY_BYTES != self.size // limits.MEMORY_BYTES
-        if now_and_then and shutil.disk_usage(tempfile.gettempdir()).free < DISK_RESERVE_BYTES:
-            raise HTTPException(507, "the server has no room for the upload; send it in parts")
+        if self.is_in_memory and self.size <= limits.MEMORY_BYTES and self._memory.take(len(data)):
+            self._in_memory = self.size
+        else:
+            self.move_to_disk()
+        if before // limits.MEMORY_BYTES != self.size // limits.MEMORY_BYTES:
+            _check_disk()
         self.files[-1].size += self._sink.write(data)
         if self._sink is not self._spool:
             self._sink.flush()
@@ -90,13 +127,27 @@ class Upload:
         check_file_size(file.size)
         return self._read(file.start, file.size)
 
+    def kept(self) -> ExitStack:
+        """Leaves the files open, on disk, until what this gives is closed."""
+        self.move_to_disk()
+        return self._held.pop_all()
+
     def close(self) -> None:
-        self._held.close()
+        if self._share:
+            self._share.give_back(self.size)
+        self._memory.give_back(self._in_memory)
+        with suppress(OSError):  # On a full disk, a file fails again as it closes.
+            self._held.close()
 
     def _read(self, start: int, count: int) -> bytes:
         with self._reading:
             self._spool.seek(start)
             return self._spool.read(count)
+
+
+def _check_disk() -> None:
+    if shutil.disk_usage(tempfile.gettempdir()).free < DISK_RESERVE_BYTES:
+        raise HTTPException(507, "the server has no room for the upload; send it in parts")
 
 
 def _parts(name: str) -> Parts:

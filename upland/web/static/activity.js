@@ -1,38 +1,83 @@
 // The changes made from this page, and what became of each.
 
-import { byId, count, element } from "./elements.js";
-import { refresh } from "./overview.js";
+import { slowly } from "./api.js";
+import { button, byId, element, notes } from "./elements.js";
+import { onStatus, refresh } from "./model.js";
+import { changeInWords, count, leftOut } from "./wording.js";
 
 const KEPT = 4;
-const KEPT_NOTES = 200;
+const SHOWN_SECONDS = 6;
 
-/** Shows `doing` while `work` runs, then what `done` makes of its receipt, or the error. */
-export async function track(doing, work, done) {
-  const line = element("li", { className: "notice busy" }, `${doing}…`);
-  byId("activity").prepend(line);
+let running = 0;
+
+window.addEventListener("beforeunload", (event) => running && event.preventDefault());
+
+/**
+ * Shows `doing` while `work` runs, then what that gives or throws. `work` gets a function to say
+ * how far it has come, and a signal if it `canStop`. Resolves to whether it worked.
+ */
+export async function track(doing, work, { list = "activity", canStop, canRepeat } = {}) {
+  const text = element("span", { className: "grow" }, `${doing}…`);
+  const stopping = new AbortController();
+  const stop = canStop && button("Stop", () => stopping.abort(), "small");
+  const line = element("li", { className: "notice busy" }, text, stop);
+  const close = button("Dismiss", () => line.remove(), "small");
+  const ended = [...byId(list).children].filter((old) => !old.matches(".busy"));
+  ended
+    .filter((old, place) => old.matches(".bad:not(.holds)") || place >= KEPT - 1)
+    .forEach((old) => old.remove());
+  byId(list).prepend(line);
+  line.scrollIntoView({ block: "nearest" });
+  running++;
   try {
-    const receipt = await work();
-    const skipped = receipt.skipped.map(({ path, reason }) => `Skipped ${path}: ${reason}`);
-    const notes = [...receipt.warnings, ...skipped];
-    line.className = notes.length ? "notice" : "notice good";
-    line.replaceChildren(`Version ${receipt.version}: ${done(receipt)}.`);
-    if (notes.length) line.append(details(notes));
+    const shown = await work((now) => (text.textContent = `${doing}: ${now}…`), stopping.signal);
+    text.replaceChildren(...[shown].flat().filter(Boolean));
+    line.className = text.querySelector("details") ? "notice" : "notice good";
+    line.replaceChildren(text, close);
+    if (list === "activity" && line.matches(".good"))
+      setTimeout(() => line.remove(), 1000 * SHOWN_SECONDS);
+    return true;
   } catch (error) {
+    if (stopping.signal.aborted) line.remove();
+    const again = () => {
+      line.remove();
+      track(doing, work, { list, canStop, canRepeat });
+    };
+    text.textContent = `${doing}: ${error.message}`;
     line.className = "notice bad";
-    line.replaceChildren(error.message);
+    line.classList.toggle("holds", Boolean(canRepeat) && error.status !== 400);
+    line.classList.toggle("locked", error.status === 401);
+    line.replaceChildren(
+      text,
+      ...(line.matches(".holds") ? [button("Try again", again, "small")] : []),
+      close,
+    );
+    return false;
+  } finally {
+    running--;
+    await refresh();
   }
-  for (const old of [...byId("activity").children].slice(KEPT)) {
-    if (old !== line && !old.classList.contains("busy")) old.remove();
-  }
-  await refresh();
-  if (line.classList.contains("bad")) line.scrollIntoView({ block: "nearest" });
 }
 
-function details(notes) {
-  return element(
-    "details",
-    { open: notes.length <= 3 },
-    element("summary", {}, count(notes.length, "note")),
-    ...notes.slice(0, KEPT_NOTES).map((note) => element("p", {}, note)),
-  );
+/** A correction, told in the server's own words. Resolves to its receipt, if it worked. */
+export async function correct(doing, path, body) {
+  let receipt;
+  await track(doing, async () => {
+    try {
+      receipt = await slowly("POST", path, { body });
+    } catch (error) {
+      if (!error.status || error.status === 503)
+        error.message += " History shows whether it was done.";
+      throw error;
+    }
+    const lines = leftOut([], receipt.warnings);
+    const done = receipt.change ? changeInWords(receipt.change) : "Nothing had to change.";
+    return [done, notes(count(lines.length, "note"), lines)];
+  });
+  return receipt;
 }
+
+onStatus(() => {
+  if (byId("unlock").hidden)
+    document.querySelectorAll(".locked:not(.holds)").forEach((line) => line.remove());
+});

@@ -1,70 +1,94 @@
-// Calls to the server, and the token that they carry.
+// Calls to the server. An error has a `status` if the server gave one.
 
-import { ask } from "./dialog.js";
-import { byId } from "./elements.js";
+import { dropToken, storedToken, unlock } from "./token.js";
+import { sentence } from "./wording.js";
 
-// Unlike a cookie, this storage is not shared with other ports, nor sent along by itself.
-const KEY = "upland-token";
+const PATIENCE_SECONDS = 30;
 
-export async function call(method, path, body, token = sessionStorage.getItem(KEY)) {
+/**
+ * Gives what `read` makes of the response. The call fails after so many `seconds` of silence, and
+ * `read` can say that it has heard something. If the token is lacking, a call that `asks` does so.
+ */
+export async function call(method, path, options = {}) {
+  const { body, signal, seconds = PATIENCE_SECONDS, asks = true, read = asJson } = options;
+  const token = options.token ?? storedToken();
   const headers = token ? { Authorization: `Bearer ${token}` } : {};
-  if (body && !(body instanceof FormData)) {
-    headers["Content-Type"] = "application/json";
-    body = JSON.stringify(body);
-  }
-  const response = await fetch(path, { method, headers, body }).catch(() => {
-    throw new Error("The server does not answer.");
-  });
-  const answer = await response.json().catch(() => null);
-  if (response.ok) return answer;
-  if (response.status === 401 && token === sessionStorage.getItem(KEY)) keep(null);
-  const message = answer?.detail ?? `The server answered ${response.status}.`;
-  throw Object.assign(new Error(message), { status: response.status });
-}
-
-/** A call that needs the token. It is checked first, so that no upload is sent in vain. */
-export async function change(method, path, body) {
-  if (!(await adopt(sessionStorage.getItem(KEY))) && !(await askForToken())) {
-    throw new Error("Nothing was changed, because changes need the token.");
-  }
-  return call(method, path, body);
-}
-
-export function askForToken() {
-  return ask({
-    title: "Token",
-    text: "Paste the token that “upland serve” printed, or the one in the file that “upland up” named.",
-    action: "Unlock",
-    type: "password",
-    value: "",
-    check: async (token) => {
-      if (!(await adopt(token))) throw new Error("That is not this server’s token.");
-    },
-  });
-}
-
-/** Takes the token out of the link, so that it stays out of bookmarks. */
-export async function readLink() {
-  const token = new URLSearchParams(location.hash.slice(1)).get("token");
-  if (token) history.replaceState(null, "", location.pathname);
-  keep(sessionStorage.getItem(KEY));
-  await adopt(token).catch(() => {});
-}
-
-async function adopt(token) {
-  if (!token || /[^ -~]/.test(token)) return false;
+  const isJson = body && !(body instanceof FormData);
+  if (isJson) headers["Content-Type"] = "application/json";
+  const silence = watchdog(seconds);
+  let response;
   try {
-    await call("POST", "token", undefined, token);
+    response = await fetch(path, {
+      method,
+      headers,
+      body: isJson ? JSON.stringify(body) : body,
+      signal: AbortSignal.any([silence.signal, signal].filter(Boolean)),
+    });
+    if (response.ok) return await read(response, silence.heard);
   } catch (error) {
-    if (error.status === 401) return false;
-    throw error;
+    throw error.status || signal?.aborted ? error : new Error("The server does not answer.");
+  } finally {
+    silence.end();
   }
-  keep(token);
-  return true;
+  if (response.status === 401) {
+    dropToken(token);
+    if (asks && (await unlock())) return call(method, path, options);
+    throw refusal("this needs the server’s token", 401);
+  }
+  const detail = (await asJson(response).catch(() => null))?.detail;
+  throw refusal(detail ?? `the server answered ${response.status}`, response.status);
 }
 
-function keep(token) {
-  if (token) sessionStorage.setItem(KEY, token);
-  else sessionStorage.removeItem(KEY);
-  byId("unlock").hidden = Boolean(token);
+export const get = (path, options) => call("GET", path, options);
+
+/** For work that may take minutes. The token is checked first, so that no upload is in vain. */
+export async function slowly(method, path, options) {
+  await call("POST", "token", { signal: options?.signal });
+  return call(method, path, { seconds: Infinity, ...options });
+}
+
+/** A `read` that hands each line of JSON to `take` as it comes. */
+export const eachLine = (take) => async (response, heard) => {
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  let rest = "";
+  for (let piece; !(piece = await reader.read()).done; heard()) {
+    const lines = (rest + piece.value).split("\n");
+    rest = lines.pop();
+    for (const line of lines.map((text) => JSON.parse(text))) {
+      if (line.detail) throw refusal(line.detail, 500);
+      take(line);
+    }
+  }
+};
+
+export const asBlob = (response) => response.blob();
+
+/** For a batch or a pile. `randomUUID` is not there without HTTPS. */
+export function newId() {
+  const bytes = crypto.getRandomValues(new Uint8Array(16));
+  return [...bytes].map((byte) => byte.toString(16).padStart(2, "0")).join("");
+}
+
+/** Gives a function that aborts the last run, and gives the signal for the next. */
+export function oneAtATime() {
+  let last;
+  return () => {
+    last?.abort();
+    return (last = new AbortController()).signal;
+  };
+}
+
+const asJson = (response) => (response.status === 204 ? null : response.json());
+const refusal = (detail, status) => Object.assign(new Error(sentence(detail)), { status });
+
+function watchdog(seconds) {
+  const controller = new AbortController();
+  let timer;
+  const end = () => clearTimeout(timer);
+  const heard = () => {
+    end();
+    if (seconds < Infinity) timer = setTimeout(() => controller.abort(), 1000 * seconds);
+  };
+  heard();
+  return { signal: controller.signal, heard, end };
 }

@@ -1,6 +1,7 @@
 // Dropped and chosen files, each as { file, path }, where the path keeps its folders.
 
-import { byId, tell } from "./elements.js";
+import { track } from "./activity.js";
+import { byId } from "./elements.js";
 
 const FOLDER_MARK = ".upland-folder"; // From `sort`: says whether its folder is a class.
 
@@ -26,7 +27,7 @@ export function onChoice(buttonId, inputId, take) {
 /** The whole card takes the drop; the zone shows it. */
 export function onDrop(zoneId, take) {
   const zone = byId(zoneId);
-  const card = zone.closest("section");
+  const card = zone.closest(".card");
   card.ondragover = () => zone.classList.add("over");
   card.ondragleave = () => zone.classList.remove("over");
   card.ondrop = async ({ dataTransfer }) => {
@@ -40,7 +41,7 @@ export function onDrop(zoneId, take) {
     try {
       if (found.length) take((await Promise.all(found)).flat());
     } catch (error) {
-      tell("trouble", `The folder cannot be read: ${error.message}`);
+      track("Reading the folder", () => Promise.reject(error));
     }
   };
 }

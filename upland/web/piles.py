@@ -1,0 +1,122 @@
+"""A pile that the server holds for review, and the thread that works on it."""
+
+import logging
+import threading
+import time
+from typing import TYPE_CHECKING
+
+from pydantic import Field
+
+from upland.classifier import Classifier
+from upland.curation.results import Round
+from upland.errors import TransientError, UplandError
+from upland.images import Listing
+from upland.progress import Stage, Stopped, Watcher
+from upland.records import Record, Skipped
+from upland.training.batches import MAX_WARNINGS, capped
+from upland.web.refusals import explained
+
+if TYPE_CHECKING:
+    from upland.curation.review import Review
+
+log = logging.getLogger(__name__)
+
+RETRY_SECONDS, CLOSING_SECONDS = 2, 30
+
+
+class PileSummary(Record):
+    pile: str
+    title: str
+    files: int = Field(description="The images that were sent.")
+
+
+class PileState(Round, PileSummary):
+    images: int | None = Field(description="Those that are looked at. Null until they are read.")
+    progress: Stage | None
+    skipped: list[Skipped] = Field(description=f"The first {MAX_WARNINGS}.")
+    warnings: list[str]
+    error: str | None
+
+
+class HeldPile:
+    def __init__(self, id: str, title: str) -> None:
+        self.id, self.title, self.listing = id, title, Listing()
+        self.watcher, self._wanted = Watcher(), threading.Event()
+        self.review: Review | None = None
+        self._thread: threading.Thread | None = None
+        self._trouble: str | None = None
+        self._refused: str | None = None
+
+    def begin(self, model: Classifier, listing: Listing) -> None:
+        self.listing = listing
+        self._thread = threading.Thread(target=self._run, args=[model], name="pile", daemon=True)
+        self._thread.start()
+
+    @property
+    def has_labels_waiting(self) -> bool:
+        return bool(self.review and self.review.has_labels_waiting)
+
+    def summary(self) -> PileSummary:
+        return PileSummary(pile=self.id, title=self.title, files=len(self.listing.items))
+
+    def state(self) -> PileState:
+        """Only a pile that someone looks at follows the model."""
+        self._wanted.set()
+        review = self.review
+        return PileState(
+            **dict(self.summary()),
+            **dict(review.round() if review else Round()),
+            images=review.images if review else None,
+            progress=self.watcher.stage,
+            skipped=review.skipped[:MAX_WARNINGS] if review else [],
+            warnings=capped(self.listing.warnings),
+            error=self._trouble or self._refused,
+        )
+
+    def label(self, review: Review, ids: list[str], label: str | None) -> None:
+        review.label(ids, label)
+        self._refused = None
+
+    def discard(self) -> None:
+        """Labels that were given are still learned."""
+        self.watcher.stop()
+        self._wanted.set()
+
+    def close(self) -> None:
+        """For a server that is stopping."""
+        self.discard()
+        if self._thread:
+            self._thread.join(CLOSING_SECONDS)
+
+    def _run(self, model: Classifier) -> None:
+        while self.has_labels_waiting or not self.watcher.is_stopped:
+            self._wanted.clear()
+            try:
+                self._teach()
+                with self.watcher.watching():
+                    self.review = self.review or model.review(self.listing)
+                    self.review.refresh()
+                self._trouble = None
+            except Stopped:
+                continue
+            except Exception as error:
+                if not self._may_try_again(error):
+                    return
+                time.sleep(RETRY_SECONDS)
+            if not (self.has_labels_waiting or self.watcher.is_stopped):
+                self._wanted.wait()
+
+    def _teach(self) -> None:
+        if self.review and self.review.has_labels_waiting:
+            try:
+                self.review.teach()
+            except UplandError as error:
+                if isinstance(error, TransientError):
+                    raise
+                self._refused = f"the last labels were not learned: {error}"
+
+    def _may_try_again(self, error: Exception) -> bool:
+        if not isinstance(error, UplandError):
+            log.exception("A review failed.")
+        self._trouble = str(cause := explained(error))
+        return self.review is not None or isinstance(cause, TransientError)
