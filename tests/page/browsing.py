@@ -97,7 +97,7 @@ class Page:
         assert self.run("return problems") == []
         self.driver.refresh()
 
-    def until(self, look, seconds=40):
+    def until(self, look, seconds=12):
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline:
             with contextlib.suppress(*NOT_YET):

@@ -115,7 +115,7 @@ def test_a_version_is_tagged_restored_and_the_rest_erased(visit, taught):
 def test_improve_is_followed_and_the_model_exported(visit, start, tiny_presets, tmp_path):
     model, colours = Classifier(tmp_path / "preset.upland", **tiny_presets), ["red", "blue"] * 8
     model.learn([picture(colour, n) for n, colour in enumerate(colours)], colours)
-    page = visit(start(str(tmp_path / "preset.upland")), "quality")
+    page = visit(start(str(tmp_path / "preset.upland"), tiny_presets), "quality")
     page.click("#improve")
     page.says("#improve-state", "the model stays as it is")
     page.says("#improve-log", "What it tried")

@@ -11,6 +11,8 @@ from upland.inference.predictor import Snapshot
 from upland.web.changes import InFile
 
 PHONE = (360, 640)
+HURRY = """const wait = window.setTimeout.bind(window);
+window.setTimeout = (then, time) => wait(then, time > 40000 ? 300 : time);"""
 
 
 def test_dropped_folders_are_taught_and_the_result_names_all_that_was_left_out(
@@ -107,7 +109,7 @@ def test_a_hung_server_is_given_up(visit, taught, photos, monkeypatch):
     go, predict = threading.Event(), Snapshot.predict
     page = visit(taught)
     monkeypatch.setattr(Snapshot, "predict", lambda *given: go.wait(60) and predict(*given))
-    page.run("const wait = setTimeout; setTimeout = (f, ms) => wait(f, ms > 40000 ? 300 : ms)")
+    page.run(HURRY)
     page.choose("#query", photos("new", red=1) / "red" / "0.png")
     try:
         page.says("#try-error", "does not answer")

@@ -12,8 +12,8 @@ from upland.storage import is_redis
 def start(tiny):
     """start(location) serves a model, which need not exist, and gives a client."""
     with contextlib.ExitStack() as servers:
-        yield lambda location, **access: servers.enter_context(
-            running(Classifier.open(location, Settings.of(**tiny)), **access)
+        yield lambda location, settings=tiny, **access: servers.enter_context(
+            running(Classifier.open(location, Settings.of(**settings)), **access)
         )
 
 

@@ -24,7 +24,7 @@ export async function track(doing, work, { list = "activity", canStop, canRepeat
   const close = button("Dismiss", () => line.remove(), "small");
   const ended = [...byId(list).children].filter((old) => !old.matches(".busy"));
   ended
-    .filter((old, place) => old.matches(".bad:not(.holds)") || place >= KEPT - 1)
+    .filter((old, place) => old.matches(".bad:not(.holds), .locked") || place >= KEPT - 1)
     .forEach((old) => old.remove());
   byId(list).prepend(line);
   line.scrollIntoView({ block: "nearest" });

@@ -37,9 +37,12 @@ function show({ title, text, action, value, type = "text", list = "", check, sig
       tell("dialog-error", error.message);
     }
   };
-  // The second half of a double click must not answer the question that the first half opened.
+  // The second half of a double click must not answer the question, nor take its focus.
   byId("dialog-ok").onclick = (event) => {
     if (event.detail > 1) event.preventDefault();
+  };
+  dialog.onmousedown = (event) => {
+    if (event.target === dialog) event.preventDefault();
   };
   byId("dialog-cancel").onclick = (event) => event.detail > 1 || dialog.close();
   if (signal?.aborted) return null;
