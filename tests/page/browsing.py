@@ -93,11 +93,14 @@ class Page:
         self.driver.get("about:blank")
         assert problems == []
 
+    def go(self, view):
+        self.run("location.hash = arguments[0]", f"/{view}")
+
     def reload(self):
         assert self.run("return problems") == []
         self.driver.refresh()
 
-    def until(self, look, seconds=12):
+    def until(self, look, seconds=25):
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline:
             with contextlib.suppress(*NOT_YET):

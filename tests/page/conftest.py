@@ -19,7 +19,7 @@ def visit(browser, start):  # noqa: F811 (so that the page closes before its ser
         page = browser.open(f"{client.base_url}/{f'#token={token}' if token else ''}", **size)
         if view:
             page.says("#version", "Version")
-            page.run("location.hash = arguments[0]", view)
+            page.go(view)
         return page
 
     yield go

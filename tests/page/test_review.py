@@ -40,7 +40,7 @@ def test_a_pile_is_labelled_by_keyboard_outlasts_a_reload_and_comes_back_sorted(
         page.press(key)
         if key == "c":
             page.answer("Class name", colour)
-        page.until(lambda: page.text("#pile-counts").split()[0] != before)  # noqa: B023
+        page.until(lambda: page.text("#pile-counts").split()[0] != before)
     page.says("#pile-note", "Nothing is left")
     assert classes(taught) == {"red": 14, "green": 6, "blue": 6, "yellow": 8, "black": 8}
     assert len(keys) == 2

@@ -148,9 +148,9 @@ def test_on_a_phone_the_header_is_short_the_answer_in_sight_and_no_view_too_wide
         **{"classes": ".tile", f"class/{'g' * 200}": "#gallery .tile"},
         **{"quality": "#by-class li", "history": "#versions li"},
     }.items():
-        page.run("location.hash = arguments[0]", view)
+        page.go(view)
         page.find(sign)
-        assert page.run("return document.documentElement.scrollWidth") <= PHONE[0], view
+        assert page.run("const e = document.documentElement; return e.scrollWidth <= e.clientWidth")
 
 
 def test_the_camera_teaches_while_a_key_or_the_button_is_held_and_then_answers(visit, filed):

@@ -20,7 +20,7 @@ def test_a_wrong_link_says_so_and_a_right_one_closes_the_question(visit, taught)
     page.run("location.hash = arguments[0]", f"token={TOKEN}")
     page.until(lambda: page.count_pictures("#class-grid") == 3)
     assert not page.all("dialog, #wrong-link, #unlock")
-    assert page.driver.current_url.endswith("/#classes")
+    assert page.driver.current_url.endswith("/#/classes")
 
 
 def test_the_class_name_outlasts_the_question_which_takes_a_whole_link(visit, closed, photos):

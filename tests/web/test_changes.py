@@ -164,3 +164,44 @@ def test_a_server_on_a_tag_answers_from_it_and_follows_it(start, taught, tmp_pat
         pinned.post("/predict", content=png("red")).json()["version"],
         len(classes(pinned)),
     ) == (2, 2)
+
+
+def test_a_batch_with_an_id_is_learned_once_and_names_what_it_made_and_left_out(client):
+    teach(client, class_folders(red=1))
+    files = class_folders(red=2, blue=1) | {"blue/notes.txt": b"text", "loose.txt": b"text"}
+    first = teach(client, files, batch="f" * 32).json()
+    assert (first["new_classes"], first["not_images"]) == (
+        ["blue"],
+        ["blue/notes.txt", "loose.txt"],
+    )
+    assert teach(client, class_folders(green=1), batch="f" * 32).json()["version"] == 2
+    assert client.get(f"/batches/{'f' * 32}").json()["learned"] == 2
+    assert classes(client) == {"red": 2, "blue": 1}
+
+
+def test_no_source_is_given_without_the_token(start, redis_url, serve, tiny):
+    Classifier(redis_url, **tiny)
+    serve(redis_url)
+    client = start(redis_url)
+    files = {"a/secret.png": png("red"), "b/secret.png": png("red"), "a/secret.jpg": b""}
+    paths = [teach(client, f).headers["location"] for f in (files, {"a/secret.png": b""})]
+    for path in (*paths, "/status"):
+        assert "secret" in client.get(path).text
+        answer = client.get(path, headers={"Authorization": ""})
+        assert answer.is_success and "secret" not in answer.text
+
+
+def test_history_tells_what_changed_in_each_class(taught):
+    red, blue = (
+        taught.get(f"/images?label={c}").json()["images"][0]["id"] for c in ("red", "blue")
+    )
+    swap = [{"id": red, "label": "blue"}, {"id": blue, "label": "red"}]
+    taught.post("/relabel", json={"images": swap})
+    taught.post("/rename", json={"old": "green", "new": "red"})
+    assert taught.post("/restore", json={"version": 1, "expect": 2}).status_code == 400
+    assert [kept["classes"] for kept in taught.get("/history").json()["versions"]] == [
+        None,
+        {name: [0, 6] for name in ("blue", "green", "red")},
+        {"blue": [6, 6], "red": [6, 6]},
+        {"green": [6, 0], "red": [6, 12]},
+    ]

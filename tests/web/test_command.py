@@ -1,5 +1,6 @@
 import os
 import re
+import ssl
 import subprocess
 import sys
 
@@ -7,6 +8,7 @@ import httpx
 
 from tests.web.running import png
 from upland.classifier import Classifier
+from upland.web import certificate
 from upland.web.listener import listen
 
 SERVE = [sys.executable, "-m", "upland", "serve"]
@@ -35,6 +37,31 @@ def test_serve_shows_a_link_whose_token_teaches_a_new_model(tmp_path, tiny_backb
             process.kill()
     status = Classifier.open(path).status()
     assert (status.classes, status.settings.size) == ({"red": 1}, 32)
+
+
+def test_with_tls_it_keeps_one_private_certificate_and_logs_requests(tmp_path, capfd):
+    Classifier(path := tmp_path / "model.upland")
+    process, shown = launch(f"--model={path}", "--tls")
+    with process:
+        try:
+            trusting = ssl.create_default_context(cafile=(file := certificate.self_signed()))
+            trusting.verify_flags &= ~ssl.VERIFY_X509_STRICT
+            port = re.search(r"https://127.0.0.1:(\d+)", shown)[1]
+            for _ in range(2):  # The first is in the log once the second is answered.
+                answer = httpx.get(
+                    f"https://localhost:{port}/health", verify=trusting, timeout=60, trust_env=False
+                )
+            assert answer.is_success and certificate.fingerprint(file) in process.stdout.readline()
+        finally:
+            process.kill()
+    assert file.stat().st_mode & 0o077 == 0
+    assert "GET /health 200" in capfd.readouterr().err
+
+
+def test_a_certificate_without_its_key_is_one_line(upland, tmp_path):
+    (file := tmp_path / "server.pem").write_text("no key")
+    status, _, said = upland("serve", f"--model={tmp_path / 'm'}", f"--certificate={file}")
+    assert status == 2 and "PEM file" in said
 
 
 def test_a_given_token_is_not_shown(tmp_path):

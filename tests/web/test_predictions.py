@@ -1,4 +1,6 @@
 import asyncio
+import base64
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,7 +9,7 @@ from tests.web.running import class_folders, form, png, teach
 from upland.backbones.cache import FeatureCache
 from upland.backbones.encoder import Encoder
 from upland.classifier import Classifier
-from upland.images import Item
+from upland.images import Item, decode
 from upland.inference.predictor import Snapshot
 from upland.web.predictions import TURN_IMAGES, Predictions
 
@@ -30,6 +32,26 @@ def test_a_picture_of_no_class_is_unknown_and_leaves_the_cache_alone(taught, mon
     (prediction,) = answer["predictions"]
     assert (prediction["path"], prediction["unknown"]) == ("odd.png", True)
     assert len(prediction["top"]) == 3
+
+
+def test_a_damaged_archive_loses_no_other_answer_and_all_bad_files_are_named(taught):
+    bad = {"cut.zip": b"PK\3\4", "a.png": b"", "b.jpg": b"", "c.txt": b"text"}
+    answer = taught.post("/predict", files=form(bad | {"red.png": png("red")})).json()
+    assert len(answer["predictions"]) == 1 and "cut.zip" in answer["warnings"][0]
+    detail = taught.post("/predict", files=form(bad)).json()["detail"]
+    assert all(name in detail for name in bad)
+
+
+def test_a_stream_has_a_line_and_a_picture_for_each_image(taught):
+    images = [b"", *(png(colour, n) for n in range(TURN_IMAGES) for colour in ("red", "blue"))]
+    files = [("files", ("same.png", data)) for data in images]
+    head, bad, *rest = map(
+        json.loads, taught.post("/predict?stream=true", files=files).iter_lines()
+    )
+    assert (head["version"], head["images"], bad.keys()) == (1, len(images), {"path", "reason"})
+    assert [line["label"] for line in rest] == ["red", "blue"] * TURN_IMAGES
+    for line, data in zip(rest, images[1:], strict=True):
+        assert (decode(base64.b64decode(line["picture"]), 32) == decode(data, 32)).all()
 
 
 def test_the_unknown_rate_moves_the_line_and_not_the_novelty(taught):

@@ -110,7 +110,7 @@ class Review:
             ],
             labelled=len(given),
             waiting=len(waiting),
-            finished=not digests and seen.version >= 0,
+            finished=not digests and self._chosen_at >= 0,
         )
 
     def teach(self) -> None:

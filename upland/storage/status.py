@@ -5,7 +5,7 @@ from datetime import datetime
 
 from upland.records import Record
 from upland.settings import Settings
-from upland.storage.format import Entry
+from upland.storage.format import ClassRecord, Entry
 from upland.storage.history import History
 
 ADVISED_IMAGES, ADVISED_CLASS_IMAGES = 30, 3
@@ -33,13 +33,18 @@ class ChangedVersion(KeptVersion):
     @classmethod
     def with_changes(cls, history: History) -> list[ChangedVersion]:
         def changed(before: Entry, after: Entry) -> dict[str, tuple[int, int]]:
-            old, new = ({r.name: r for r in history.records([e])} for e in (before, after))
+            old, new = history.records([before]), history.records([after])
+            was, now = ({record.name: record for record in own} for own in (old - new, new - old))
+            sizes = [{name: record.images for name, record in own.items()} for own in (was, now)]
             return {
-                name: (was.images if was else 0, now.images if now else 0)
-                for name in sorted(old | new)
-                if (was := old.get(name)) is not (now := new.get(name))
-                and not (was and now and was.digests == now.digests)
+                name: (sizes[0].get(name, 0), sizes[1].get(name, 0))
+                for name in sorted(was | now)
+                if sizes[0].get(name) != sizes[1].get(name) or differ(was[name], now[name])
             }
+
+        def differ(a: ClassRecord, b: ClassRecord) -> bool:
+            """A new backbone may only put the same images in another order."""
+            return a.digests != b.digests and history.images([a]) != history.images([b])
 
         pairs = itertools.pairwise(history.entries)
         found = {b.version: changed(a, b) for a, b in pairs if b.version == a.version + 1}

@@ -1,5 +1,6 @@
 """The endpoints that tell what a model holds."""
 
+import contextlib
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Request, Response
@@ -7,6 +8,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from starlette.exceptions import HTTPException
 
 from upland.classifier import Classifier
+from upland.errors import UsageError
 from upland.images.formats import format_of
 from upland.storage import listing
 from upland.training.commands import ID_PATTERN
@@ -39,8 +41,9 @@ def routes(
         """Classes, settings, the kept versions, the queue and its failed batches."""
         found = changes.overview()
         if predictions.version is not None:
-            answering = model.repository.read().entry(predictions.version).version
-            found = found.model_copy(update={"answering": answering})
+            with contextlib.suppress(UsageError):  # Its tag is gone, and can be put back.
+                answering = model.repository.read().entry(predictions.version).version
+                found = found.model_copy(update={"answering": answering})
         return found if request.state.has_token else found.without_sources()
 
     @router.get("/health")

@@ -2,7 +2,7 @@
 
 import { slowly } from "./api.js";
 import { button, byId, element, notes } from "./elements.js";
-import { onStatus, refresh } from "./model.js";
+import { epoch, onStatus, refresh } from "./model.js";
 import { changeInWords, count, leftOut } from "./wording.js";
 
 const KEPT = 4;
@@ -56,6 +56,7 @@ export async function track(doing, work, { list = "activity", canStop, canRepeat
   } finally {
     running--;
     await refresh();
+    line.epoch = epoch();
   }
 }
 
@@ -77,7 +78,9 @@ export async function correct(doing, path, body) {
   return receipt;
 }
 
+// An error goes once the model, the connection or the token has changed, unless it holds files.
 onStatus(() => {
-  if (byId("unlock").hidden)
-    document.querySelectorAll(".locked:not(.holds)").forEach((line) => line.remove());
+  for (const line of document.querySelectorAll("li.bad:not(.holds)")) {
+    if (line.epoch && line.epoch !== epoch()) line.remove();
+  }
 });

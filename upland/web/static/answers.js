@@ -99,7 +99,8 @@ async function tryFile(given, own, options) {
 
 function summarise() {
   const { files, done, answers, problems, error, version, isBusy } = run;
-  const isStale = version !== undefined && version !== (status?.answering ?? status?.version ?? version);
+  const isStale =
+    version !== undefined && version !== (status?.answering ?? status?.version ?? version);
   const parts = [
     isBusy &&
       (files.length > 1

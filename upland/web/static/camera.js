@@ -82,7 +82,7 @@ async function start(which) {
     opened.getVideoTracks()[0].onended = leave;
     await byId("video").play();
     byId("camera").classList.add("on");
-    byId("camera-label").focus({ preventScroll: true });
+    byId("hold").focus({ preventScroll: true });
     byId("camera-switch").hidden = (await cameras()).length < 2;
     answer(opened);
   } catch (error) {

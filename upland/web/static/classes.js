@@ -13,7 +13,7 @@ let covers = new Map();
 let doubted = new Map();
 let fetched;
 
-export const linkTo = (label) => `#class/${encodeURIComponent(label)}`;
+export const linkTo = (label) => `#/class/${encodeURIComponent(label)}`;
 export const leave = stopDiagnosing;
 
 export function setUp() {

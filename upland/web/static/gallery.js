@@ -160,7 +160,8 @@ async function forget() {
   const old = label;
   const text = `The model loses the class and its ${count(status.classes[old], "image")}. Undo brings them back.`;
   if (!(await confirm({ title: `Forget ${quoted(old)}?`, text, action: "Forget" }))) return;
-  if (await correct(`Forgetting ${quoted(old)}`, "forget", { label: old })) follow(old, "#classes");
+  if (await correct(`Forgetting ${quoted(old)}`, "forget", { label: old }))
+    follow(old, "#/classes");
 }
 
 /** Unless the user has gone elsewhere meanwhile. */

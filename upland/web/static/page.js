@@ -37,14 +37,14 @@ let [view, subject, route] = ["teach", "", ""];
 async function navigate() {
   await readLink(route);
   route = location.hash;
-  const [id, rest = ""] = route.slice(1).split("/");
+  const [id, rest = ""] = route.slice(2).split("/");
   const next = Object.hasOwn(VIEWS, id) ? id : "teach";
   if (next !== view) VIEWS[view].module.leave?.();
   [view, subject] = [next, new URLSearchParams(`=${rest.replaceAll("+", "%2B")}`).get("")];
   const hadFocus = byId("main").contains(document.activeElement);
   for (const each of Object.keys(VIEWS)) byId(each).hidden = each !== view;
   for (const tab of document.querySelectorAll("nav a")) {
-    tab.ariaCurrent = tab.hash === `#${VIEWS[view].tab ?? view}` ? "page" : null;
+    tab.ariaCurrent = tab.hash === `#/${VIEWS[view].tab ?? view}` ? "page" : null;
   }
   if (hadFocus)
     (byId(view).querySelector("[role=listbox]") ?? byId("main")).focus({ preventScroll: true });

@@ -24,7 +24,7 @@ function line(pile) {
   return element(
     "li",
     {},
-    element("a", { className: "grow", href: `#pile/${pile.pile}` }, name(pile.title)),
+    element("a", { className: "grow", href: `#/pile/${pile.pile}` }, name(pile.title)),
     quiet(count(pile.files, "image")),
     button("Discard", () => discard(pile), "small danger", pile.title),
   );
@@ -44,7 +44,7 @@ function add(files) {
       if (progress) report(stage(progress));
     }
     const { pile, files: images } = await sent;
-    if (location.hash === "#review") location.hash = `#pile/${pile}`;
+    if (location.hash === "#/review") location.hash = `#/pile/${pile}`;
     return `${quoted(title)} has arrived, with ${count(images, "image")}.`;
   };
   return track(`Sending ${quoted(title)}`, work, { canStop: true, canRepeat: true });

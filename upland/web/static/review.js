@@ -12,6 +12,7 @@ import { count, leftOut, number, percent, sentence, stage } from "./wording.js";
 const REACTION_MILLISECONDS = 400;
 
 const apart = new Set(); // Images that the user has taken out of their group.
+const rejected = new Map(); // By image, a label that the rest of its group got.
 const sending = new Set();
 let pile;
 let state = null;
@@ -23,7 +24,7 @@ let isPolling = false;
 
 export function setUp() {
   byId("pile-download").onclick = download;
-  byId("pile-discard").onclick = async () => (await discard(state)) && location.replace("#review");
+  byId("pile-discard").onclick = async () => (await discard(state)) && location.replace("#/review");
   document.addEventListener("keydown", press);
 }
 
@@ -61,11 +62,13 @@ async function take(request) {
 }
 
 function regroup() {
-  const open = state.groups.map(({ label, images }) => ({
-    label,
-    images: images.filter(({ id }) => !sending.has(id)),
-  }));
-  groups = open.filter(({ images }) => images.length);
+  groups = state.groups.flatMap(({ label, images }) => {
+    const open = images.filter(({ id }) => !sending.has(id));
+    const isRejected = ({ id }) => label && rejected.get(id) === label;
+    const alone = open.filter(isRejected).map((image) => ({ label: null, images: [image] }));
+    const rest = open.filter((image) => !isRejected(image));
+    return rest.length ? [{ label, images: rest }, ...alone] : alone;
+  });
 }
 
 function draw() {
@@ -125,7 +128,7 @@ function card(group, place) {
   const made = element(
     "article",
     { className: label ? "group" : "group unknown", tabIndex: -1 },
-    element("h3", {}, label ? name(label) : "Something new", " ", quiet(number(images.length))),
+    element("h3", {}, label ? name(label) : "What is this?", " ", quiet(number(images.length))),
     element("div", { className: "thumbnails" }, ...images.map(thumbnail)),
     element(
       "div",
@@ -162,7 +165,9 @@ function press(event) {
 
 function accept(group) {
   // A guess that has only just changed is not the one that the user meant to accept.
-  if (performance.now() - changedAt < REACTION_MILLISECONDS) return;
+  if (performance.now() - changedAt < REACTION_MILLISECONDS) {
+    return byId("groups").children[current].animate({ opacity: [0.3, 1] }, REACTION_MILLISECONDS);
+  }
   return group.label ? send(group, group.label) : rename(group);
 }
 
@@ -179,8 +184,7 @@ const idsOf = ({ images }) => images.map(({ id }) => id).filter((id) => !apart.h
 async function send(group, label) {
   const images = idsOf(group);
   if (!images.length) return;
-  // Those that were taken out are the group that is asked about next.
-  group.images.forEach(({ id }) => apart.delete(id));
+  for (const { id } of group.images) if (apart.delete(id)) rejected.set(id, label);
   images.forEach((id) => sending.add(id));
   regroup();
   current = Math.max(0, Math.min(current, groups.length - 1));

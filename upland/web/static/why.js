@@ -34,13 +34,15 @@ export async function why({ id, blob, given }) {
   };
   dialog.onclose = next;
   dialog.showModal();
+  // A phone's keyboard would cover the pictures.
+  if (matchMedia("(pointer: coarse)").matches) byId("why-close").focus();
   try {
     tell("why-note", "Looking…");
     const found = await explain(false);
     byId("why-verdict").append(verdict(found));
     if (!found.unknown && !byId("why-label").value) {
       byId("why-label").value = found.label;
-      byId("why-label").select();
+      byId("why-label").setSelectionRange(0, found.label.length);
     }
     byId("why-nearest").append(
       ...[...Map.groupBy(found.neighbours, ({ label }) => label)].map(nearest),

@@ -6,7 +6,14 @@ export const count = (value, one, many = `${one}s`) =>
   `${number(value)} ${value === 1 ? one : many}`;
 export const quoted = (text) => `“${text}”`;
 
+const STAGES = {
+  "Preparing the backbone": "Getting ready",
+  "Weighting the layers": "Reading the images",
+  Extracting: "Reading the images",
+};
+
 export function stage({ doing, done, total }) {
+  doing = STAGES[doing] ?? doing;
   if (!total) return doing;
   return doing === "Receiving"
     ? `Sending, ${percent(done / total)}`
