@@ -74,10 +74,11 @@ def test_a_large_gallery_draws_and_fetches_only_what_is_in_sight(visit, start, t
 
 def test_undo_takes_back_only_the_change_that_it_named_and_can_be_redone(visit, taught):
     teach(taught, class_folders(yellow=2))
+    teach(taught, class_folders(red=2))  # Only duplicates
     page = visit(taught, "history")
     page.says("#versions", "yellow: new, with 2 images")
     page.click("#undo")
-    page.says("#dialog-text", "Learned 2 images of 1 class")
+    page.says("#dialog-text", "Learned 2 images of 1 class.\nyellow: new, with 2 images")
     taught.post("/rename", json={"old": "red", "new": "rose"})
     page.answer("Undo")
     page.says("#activity", "is at version 3 (renamed red to rose)")
@@ -117,7 +118,7 @@ def test_improve_is_followed_and_the_model_exported(visit, start, tiny_presets, 
     model.learn([picture(colour, n) for n, colour in enumerate(colours)], colours)
     page = visit(start(str(tmp_path / "preset.upland"), tiny_presets), "quality")
     page.click("#improve")
-    page.says("#improve-state", "the model stays as it is")
+    page.says("#improve-state", "the model stayed as it was")
     page.says("#improve-log", "What it tried")
     page.click("#export")
     exported = onnx.load(io.BytesIO(page.downloaded("model.onnx")))

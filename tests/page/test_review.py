@@ -9,6 +9,7 @@ from selenium.webdriver import Keys
 
 from tests.web.running import classes
 from upland.curation import similarity
+from upland.curation.review import Review
 from upland.training import embedded
 
 CURRENT = ".group[aria-current=true]"
@@ -57,14 +58,44 @@ def test_the_guesses_follow_a_label_before_the_model_has_learned_it(reviewing, t
     page, go, learn = reviewing, threading.Event(), embedded.learn
     monkeypatch.setattr(embedded, "learn", lambda *given: go.wait(60) and learn(*given))
     try:
-        group = page.find(".group:has([title*=yellow])")
-        _, *others = group.find_elements("css selector", ".thumbnail")
-        for thumbnail in others:
-            thumbnail.click()
-        page.press("c")
-        page.answer("Class name", "lemon")
+        (pile,) = taught.get("/piles").json()["piles"]
+        groups = taught.get(path := f"/piles/{pile['pile']}").json()["groups"]
+        one = next(i["id"] for group in groups for i in group["images"] if "yellow" in i["path"])
+        taught.post(f"{path}/labels", json={"images": [one], "label": "lemon"})
         page.lists(".group:has([title*=yellow]) h3", ["lemon 7"])
         assert "lemon" not in classes(taught)
     finally:
         go.set()
     page.until(lambda: classes(taught).get("lemon") == 1)
+
+
+def test_groups_that_are_done_stay_away_however_slow_the_answers(reviewing, monkeypatch):
+    page, label = reviewing, Review.label
+    monkeypatch.setattr(Review, "label", lambda *given: time.sleep(0.6) or label(*given))
+    counts = [len(page.all(".thumbnail"))]
+    page.press("ss")
+    for _ in range(25):
+        counts.append(len(page.all(".thumbnail")))
+        time.sleep(0.1)
+        if len(counts) == 7:
+            page.press("s")
+    assert counts == sorted(counts, reverse=True) and counts[-1] < counts[1] < counts[0]
+
+
+def test_a_button_keeps_the_focus_while_another_group_changes(reviewing, taught):
+    page, (pile,) = reviewing, taught.get("/piles").json()["piles"]
+    page.run("arguments[0].focus()", page.find(".group:has([title*=red]) [aria-label^=Skip]"))
+    groups = taught.get(path := f"/piles/{pile['pile']}").json()["groups"]
+    other = next(group["images"][0]["id"] for group in groups if group["label"] is None)
+    taught.post(f"{path}/labels", json={"images": [other], "label": None})
+    page.until(lambda: len(page.all(".thumbnail")) == 23)
+    assert page.driver.switch_to.active_element.text == "Skip"
+
+
+def test_a_photo_that_is_taken_out_is_not_taught_and_loses_its_guess(reviewing, taught):
+    page, red = reviewing, ".group:has([title*=red])"
+    page.click(f"{red} .thumbnail")
+    time.sleep(0.5)
+    page.press(Keys.ENTER)
+    page.until(lambda: classes(taught)["red"] == 13)
+    page.lists(f"{red} h3", ["What is this? 1"])

@@ -6,7 +6,7 @@ from selenium.webdriver import Keys
 
 from tests.making import picture
 from tests.web.running import class_folders, classes, png, teach
-from upland.errors import TransientError
+from upland.errors import DiskFull, TransientError
 from upland.inference.predictor import Snapshot
 from upland.web.changes import InFile
 
@@ -56,6 +56,18 @@ def test_a_teach_whose_request_fails_is_shown_as_what_became_of_it(
     assert classes(filed) == {"red": 1}
 
 
+def test_failed_teaches_keep_their_files_however_many_there_are(visit, taught, photos, monkeypatch):
+    async def full(*_):
+        raise DiskFull("the disk is full")
+
+    page, photo = visit(taught), photos("a", red=1) / "red" / "0.png"
+    monkeypatch.setattr(InFile, "submit", full)
+    for number in range(1, 6):
+        page.type("#label", f"class {number}")
+        page.choose("#photos", photo)
+        page.until(lambda: len(page.all("#taught .holds")) == number)  # noqa: B023
+
+
 def test_each_answer_has_its_own_picture_whatever_the_name_or_format(
     visit, taught, photos, tmp_path
 ):
@@ -90,6 +102,7 @@ def test_all_files_are_tried_and_no_answer_outlives_its_class(visit, taught, pho
     taught.post("/forget", json={"label": "red"})
     page.says("#try-summary", "The model has changed")
     assert "red" not in page.run("return answers.textContent")
+    assert page.run("return answers.querySelectorAll('.answer').length") == 15
     page.choose("#query", folder / "blue" / "0.png")
     page.says("#try-summary", "1 answer from version 2")
     taught.post("/rename", json={"old": "blue", "new": "navy"})
@@ -123,7 +136,9 @@ def test_why_shows_neighbours_and_evidence_and_corrects_on_the_spot(
 ):
     (learned := tmp_path / "learned.png").write_bytes(png("red", 0))
     page = visit(taught)
-    for file, label in [(photos("new", red=1) / "red" / "0.png", "rose"), (learned, "BLUE")]:
+    picture("red", "new").save(photos("new", red=0) / "red" / "0.jpg")
+    packed = shutil.make_archive(tmp_path / "packed", "zip", tmp_path / "new")
+    for file, label in [(packed, "rsoe"), (packed, "rose"), (learned, "BLUE")]:
         page.choose("#query", file)
         page.says("#try-summary", "1 answer")
         page.click(".answer button")

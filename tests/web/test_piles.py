@@ -8,7 +8,7 @@ from tests.making import eventually
 from tests.web.running import class_folders, classes, form, png
 from upland.backbones.encoder import Encoder
 from upland.curation import review, similarity
-from upland.errors import StoreError, TransientError
+from upland.errors import DiskFull, TransientError, UsageError
 from upland.training import embedded
 from upland.web import limits, piles
 
@@ -79,18 +79,21 @@ def test_a_label_that_is_undone_is_asked_about_again_and_none_is_given_twice(tau
     eventually(lambda: first in asked(taught))
 
 
-@pytest.mark.parametrize("error", [TransientError, StoreError])
+@pytest.mark.parametrize("error", [TransientError, DiskFull, UsageError])
 def test_labels_outlast_an_outage_and_come_back_after_a_refusal(error, taught, monkeypatch):
     def fail(*_):
         raise error("the store is away")
 
     hold(taught, yellow=3)
-    first, *_ = asked(taught)
+    first, second, _ = asked(taught)
     with monkeypatch.context() as patch:
         patch.setattr(embedded, "learn", fail)
         label(taught, [first], "yellow")
-        eventually(lambda: "is away" in (taught.get(PILE).json()["error"] or ""))
-    assert (first in asked(taught)) == (error is StoreError) == ("yellow" not in classes(taught))
+        eventually(lambda: "is away" in taught.get(PILE).text)
+    assert ("is away" in label(taught, [second], "gold").text) or error is not UsageError
+    assert (first in asked(taught)) == (error is UsageError) == ("yellow" not in classes(taught))
+    label(taught, [first], "yellow")
+    eventually(lambda: "is away" not in taught.get(PILE).text)
 
 
 def test_a_discarded_pile_leaves_its_labels_and_no_files(taught, tmp_path, monkeypatch):

@@ -97,6 +97,7 @@ class Encoder:
             return self._forwards[precision]
         network = self.network()
         if precision == "float32":
+            release_freed_memory()
             return self._forwards.setdefault(precision, self._build(network, precision))
         exact = self._in_batches(self._build(network, "float32"), probe)
         try:

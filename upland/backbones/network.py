@@ -117,6 +117,7 @@ def _trunk(spec: NetworkSpec, file: Path) -> nn.Module:
     except RuntimeError:
         trunk = loaded(0)
     trunk.reset_classifier(0)
+    del trunk.pretrained_cfg["state_dict"]  # Or the network would hold its weights twice.
     return cast(nn.Module, trunk)
 
 

@@ -44,6 +44,8 @@ class Round(Record):
     """The pile's images that have a label."""
     waiting: int = 0
     """Those of them that the model has yet to learn."""
+    refusal: str | None = None
+    """Why labels were not learned, for as long as one of their images has no other."""
     finished: bool = False
     """Whether no image is left that is worth asking about."""
 

@@ -17,7 +17,7 @@ from upland.curation.groups import LEAST_COSINE
 from upland.curation.pile import Pile
 from upland.curation.results import Guessed, PileImage, Round
 from upland.curation.suggesting import Picks, choose, guesses, kinds_of, looked_at
-from upland.errors import TransientError, UsageError
+from upland.errors import UsageError
 from upland.examples import as_bytes
 from upland.images import Item, Listing, class_name
 from upland.inference.predictor import Predictor, Snapshot
@@ -67,6 +67,7 @@ class Review:
         self._seen, self._lock = _Seen(), threading.Lock()
         self._waiting: dict[bytes, str] = {}
         self._passed: set[bytes] = set()
+        self._refused: dict[bytes, str] = {}
         self._chosen_at = -1
 
     @property
@@ -103,6 +104,7 @@ class Review:
         for place, kind in zip(left, kinds, strict=True):
             image = PileImage(id=digests[place].hex(), path=self._items[digests[place]].source)
             groups.setdefault(kind, []).append(image)
+        reasons = (why for d, why in self._refused.items() if not (d in given or d in passed))
         return Round(
             groups=[
                 Guessed(label=kind if isinstance(kind, str) else None, images=images)
@@ -110,11 +112,15 @@ class Review:
             ],
             labelled=len(given),
             waiting=len(waiting),
+            refusal=next(reasons, None),
             finished=not digests and self._chosen_at >= 0,
         )
 
     def teach(self) -> None:
-        """Have the model learn the labels that wait. Those that it refuses are given up."""
+        """Have the model learn the labels that wait.
+
+        Those that it refuses are asked about again. After any other error they go on waiting.
+        """
         with self._lock:
             labels = dict(self._waiting)
         try:
@@ -123,11 +129,9 @@ class Review:
                 self._backbones.hold(self._backbone)
                 set_backbone(self._repository, self._backbone.spec, self._backbone.parts)
             self._learn(Listing([replace(self._items[d], label=n) for d, n in labels.items()]))
-        except TransientError:
-            raise
-        except Exception:
-            self._see(self._seen, done_with=labels)
-            raise
+        except UsageError as error:
+            self._refused = {**self._refused, **dict.fromkeys(labels, str(error))}
+            return self._see(self._seen, done_with=labels)
         self._see(self._as_now(self._seen.picks), done_with=labels)
 
     def refresh(self) -> None:

@@ -75,6 +75,8 @@ class Status(Record):
     """Oldest first."""
     undo: str | None
     """The change that `undo` would take back."""
+    undo_to: int | None
+    """The version that it would return to."""
     advice: str | None
     """Set if `improve` is worthwhile."""
     queue: QueueStatus | None
@@ -93,6 +95,7 @@ class Status(Record):
             pictures=history.head.pictures,
             versions=KeptVersion.all_of(history),
             undo=undo.change if undo else None,
+            undo_to=undo.version if undo else None,
             advice=advice(history),
             queue=queue,
         )

@@ -138,8 +138,9 @@ def _pictured(items: Sequence[Item], answers: Answers) -> str:
     for item, answer in zip(items, answers, strict=True):
         shown = {}
         with contextlib.suppress(Unreadable):
-            picture = base64.b64encode(copies.of_file(data := item.read())).decode()
-            shown = {"id": image_digest(data).hex(), "picture": picture}
+            picture = copies.of_file(data := item.read())
+            shown = {"id": image_digest(data).hex(), "picture_id": image_digest(picture).hex()}
+            shown["picture"] = base64.b64encode(picture).decode()
         lines.append(_line(**answer.model_dump(mode="json"), **shown))
     return "".join(lines)
 

@@ -1,8 +1,10 @@
 """A pile that the server holds for review, and the thread that works on it."""
 
+import contextlib
 import logging
 import threading
 import time
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from pydantic import Field
@@ -45,11 +47,12 @@ class HeldPile:
         self.review: Review | None = None
         self._thread: threading.Thread | None = None
         self._trouble: str | None = None
-        self._refused: str | None = None
+        self._files, self._users, self._lock = contextlib.ExitStack(), 0, threading.Lock()
 
-    def begin(self, model: Classifier, listing: Listing) -> None:
-        self.listing = listing
-        self._thread = threading.Thread(target=self._run, args=[model], name="pile", daemon=True)
+    def begin(self, model: Classifier, listing: Listing, files: contextlib.ExitStack) -> None:
+        self.listing, self._files = listing, files
+        run = self.in_use()(self._run)
+        self._thread = threading.Thread(target=run, args=[model], name="pile", daemon=True)
         self._thread.start()
 
     @property
@@ -63,19 +66,30 @@ class HeldPile:
         """Only a pile that someone looks at follows the model."""
         self._wanted.set()
         review = self.review
+        skipped = review.skipped if review else []
+        more = [f"{len(skipped):,} files are unreadable in all"] * (len(skipped) > MAX_WARNINGS)
         return PileState(
             **dict(self.summary()),
             **dict(review.round() if review else Round()),
             images=review.images if review else None,
             progress=self.watcher.stage,
-            skipped=review.skipped[:MAX_WARNINGS] if review else [],
-            warnings=capped(self.listing.warnings),
-            error=self._trouble or self._refused,
+            skipped=skipped[:MAX_WARNINGS],
+            warnings=[*more, *capped(self.listing.warnings)],
+            error=self._trouble,
         )
 
-    def label(self, review: Review, ids: list[str], label: str | None) -> None:
-        review.label(ids, label)
-        self._refused = None
+    @contextlib.contextmanager
+    def in_use(self) -> Iterator[None]:
+        """The last to leave a pile that is discarded deletes its files."""
+        with self._lock:
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if self.watcher.is_stopped and not self._users:
+                    self._files.close()
 
     def discard(self) -> None:
         """Labels that were given are still learned."""
@@ -92,7 +106,8 @@ class HeldPile:
         while self.has_labels_waiting or not self.watcher.is_stopped:
             self._wanted.clear()
             try:
-                self._teach()
+                if self.review and self.review.has_labels_waiting:
+                    self.review.teach()
                 with self.watcher.watching():
                     self.review = self.review or model.review(self.listing)
                     self.review.refresh()
@@ -105,15 +120,6 @@ class HeldPile:
                 time.sleep(RETRY_SECONDS)
             if not (self.has_labels_waiting or self.watcher.is_stopped):
                 self._wanted.wait()
-
-    def _teach(self) -> None:
-        if self.review and self.review.has_labels_waiting:
-            try:
-                self.review.teach()
-            except UplandError as error:
-                if isinstance(error, TransientError):
-                    raise
-                self._refused = f"the last labels were not learned: {error}"
 
     def _may_try_again(self, error: Exception) -> bool:
         if not isinstance(error, UplandError):

@@ -1,7 +1,7 @@
 """The endpoints of piles that are labelled in rounds."""
 
 import asyncio
-import weakref
+from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING, Annotated
 
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
@@ -42,10 +42,11 @@ class GivenLabel(Record):
 def routes(model: Classifier, piles: dict[str, HeldPile], worker: Worker) -> APIRouter:
     router = APIRouter(prefix="/piles")
 
-    async def find(pile: PileId) -> HeldPile:
+    async def find(pile: PileId) -> AsyncIterator[HeldPile]:
         if pile not in piles:
             raise HTTPException(404, "the server does not have this pile any more; send it again")
-        return piles[pile]
+        with (held := piles[pile]).in_use():
+            yield held
 
     Found = Annotated[HeldPile, Depends(find)]
 
@@ -70,9 +71,7 @@ def routes(model: Classifier, piles: dict[str, HeldPile], worker: Worker) -> API
         try:
             async with received(request, name, held.watcher) as upload:
                 listing = await run_in_threadpool(listings.unlabelled, upload)
-                # Its thread and a download may still be reading when it is discarded.
-                weakref.finalize(held, upload.kept().close)
-            held.begin(model, listing)
+                held.begin(model, listing, upload.kept())
         except Stopped:
             raise HTTPException(409, "the pile was discarded while it arrived") from None
         finally:
@@ -88,7 +87,7 @@ def routes(model: Classifier, piles: dict[str, HeldPile], worker: Worker) -> API
     @router.post("/{pile}/labels", openapi_extra=NEEDS_TOKEN)
     def label_images(pile: Found, given: GivenLabel) -> PileState:
         """Label some images. The guesses follow at once, and the model as soon as it can."""
-        pile.label(_review_of(pile), given.images, given.label)
+        _review_of(pile).label(given.images, given.label)
         return pile.state()
 
     @router.get("/{pile}/images/{id}", response_class=Response, openapi_extra=NEEDS_TOKEN)

@@ -22,10 +22,8 @@ export async function track(doing, work, { list = "activity", canStop, canRepeat
   const stop = canStop && button("Stop", () => stopping.abort(), "small");
   const line = element("li", { className: "notice busy" }, text, stop);
   const close = button("Dismiss", () => line.remove(), "small");
-  const ended = [...byId(list).children].filter((old) => !old.matches(".busy"));
-  ended
-    .filter((old, place) => old.matches(".bad:not(.holds), .locked") || place >= KEPT - 1)
-    .forEach((old) => old.remove());
+  const ended = byId(list).querySelectorAll(":scope > :not(.busy, .holds)");
+  ended.forEach((old, place) => (old.matches(".bad") || place >= KEPT - 1) && old.remove());
   byId(list).prepend(line);
   line.scrollIntoView({ block: "nearest" });
   running++;
@@ -45,18 +43,15 @@ export async function track(doing, work, { list = "activity", canStop, canRepeat
     };
     text.textContent = `${doing}: ${error.message}`;
     line.className = "notice bad";
-    line.classList.toggle("holds", Boolean(canRepeat) && error.status !== 400);
-    line.classList.toggle("locked", error.status === 401);
-    line.replaceChildren(
-      text,
-      ...(line.matches(".holds") ? [button("Try again", again, "small")] : []),
-      close,
-    );
+    // What may be the only copy of some images stays until the user has decided.
+    const holds = canRepeat && error.status !== 400 && (error.status !== 401 || list === "filmed");
+    line.classList.toggle("holds", Boolean(holds));
+    line.replaceChildren(text, ...(holds ? [button("Try again", again, "small")] : []), close);
     return false;
   } finally {
     running--;
     await refresh();
-    line.epoch = epoch();
+    if (!canRepeat) line.epoch = epoch();
   }
 }
 
@@ -78,9 +73,9 @@ export async function correct(doing, path, body) {
   return receipt;
 }
 
-// An error goes once the model, the connection or the token has changed, unless it holds files.
+// An error that is not about files goes once the model, the connection or the token has changed.
 onStatus(() => {
-  for (const line of document.querySelectorAll("li.bad:not(.holds)")) {
+  for (const line of document.querySelectorAll("li.bad")) {
     if (line.epoch && line.epoch !== epoch()) line.remove();
   }
 });

@@ -30,10 +30,12 @@ export function show() {
   run.epoch = epoch();
   if (Math.max(run.files.length, run.answers) <= ASKED_AGAIN)
     return tryFiles(run.files, { isAgain: true });
-  for (const card of status.answering === null ? byId("answers").querySelectorAll(".answer") : []) {
-    if (card.classes.every(hasClass)) continue;
-    card.remove();
-    run.answers--;
+  const names = status.answering === null ? byId("answers").querySelectorAll("bdi") : [];
+  for (const gone of [...names].filter(({ textContent }) => !hasClass(textContent))) {
+    if (!gone.isConnected) continue;
+    const part = gone.closest("li, .answer");
+    if (part.matches(".answer")) run.removed++;
+    part.remove();
   }
   summarise();
 }
@@ -41,8 +43,18 @@ export function show() {
 /** Each file is a request of its own, so that its answers, or its error, are its alone. */
 export async function tryFiles(files, { isAgain = false } = {}) {
   const signal = next();
-  const own = (run = { files, epoch: epoch(), done: 0, answers: 0, problems: [], isBusy: true });
+  const own = (run = {
+    files,
+    epoch: epoch(),
+    done: 0,
+    answers: 0,
+    removed: 0,
+    problems: [],
+    isBusy: true,
+  });
   const line = files.values();
+  if (byId("answers").contains(document.activeElement))
+    byId("choose-query").focus({ preventScroll: true });
   byId("answers").replaceChildren();
   summarise();
   if (!isAgain) byId("try").scrollIntoView({ block: "nearest" });
@@ -98,7 +110,7 @@ async function tryFile(given, own, options) {
 }
 
 function summarise() {
-  const { files, done, answers, problems, error, version, isBusy } = run;
+  const { files, done, answers, removed, problems, error, version, isBusy } = run;
   const isStale =
     version !== undefined && version !== (status?.answering ?? status?.version ?? version);
   const parts = [
@@ -108,6 +120,7 @@ function summarise() {
         : "Looking…"),
     answers && `${count(answers, "answer")} from version ${version}.`,
     isStale && !isBusy && "The model has changed since.",
+    removed && `${number(removed)} named a class that is gone, and are not shown.`,
     !isBusy &&
       !error &&
       done < files.length &&
@@ -124,16 +137,16 @@ function card(answer, original) {
   const blob = new Blob([
     Uint8Array.from(atob(answer.picture), (character) => character.charCodeAt(0)),
   ]);
-  const { id, path } = answer;
+  const { id, picture_id, path } = answer;
   // Of an image in an archive, the page has only the server's reduced copy.
   const image = {
-    id,
+    ids: [id, picture_id],
     blob,
     given: original ?? { file: blob, path: `${path.replace("::", "/")}.jpg` },
   };
   return element(
     "article",
-    { className: "answer", classes: answer.top.map(({ label }) => label) },
+    { className: "answer" },
     pictureOf(blob),
     element(
       "div",

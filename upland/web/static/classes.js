@@ -14,7 +14,11 @@ let doubted = new Map();
 let fetched;
 
 export const linkTo = (label) => `#/class/${encodeURIComponent(label)}`;
-export const leave = stopDiagnosing;
+
+export function leave() {
+  stopDiagnosing();
+  fetched = null;
+}
 
 export function setUp() {
   const choose = (label) => (location.hash = linkTo(label));

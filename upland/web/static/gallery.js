@@ -21,7 +21,10 @@ let shown = [];
 let doubts = new Map();
 let anchor = 0;
 
-export const leave = stopDiagnosing;
+export function leave() {
+  stopDiagnosing();
+  fetched = null;
+}
 
 export function setUp() {
   const mark = (tile, { id }) => (tile.ariaSelected = chosen.has(id));

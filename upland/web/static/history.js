@@ -5,7 +5,7 @@ import { get } from "./api.js";
 import { ask, confirm } from "./dialog.js";
 import { button, byId, element, fill, name, notes, quiet, tell } from "./elements.js";
 import { epoch, status } from "./model.js";
-import { changeInWords, count, number, quoted } from "./wording.js";
+import { changeInWords, count, differences, quoted } from "./wording.js";
 
 let fetched;
 
@@ -24,9 +24,7 @@ export async function show() {
 }
 
 function line({ version, change, time, tags, classes }, current) {
-  const changes = Object.entries(classes ?? {}).map(
-    ([label, sizes]) => `${label}: ${difference(...sizes)}`,
-  );
+  const changes = differences(classes);
   const when =
     time && new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
   const tagged = (tag) =>
@@ -56,12 +54,6 @@ function line({ version, change, time, tags, classes }, current) {
         : button("Restore", () => restore(version, current), "small", `version ${version}`),
     ),
   );
-}
-
-function difference(before, after) {
-  if (!before) return `new, with ${count(after, "image")}`;
-  if (!after) return `gone, with its ${count(before, "image")}`;
-  return before === after ? "other images" : `from ${number(before)} to ${count(after, "image")}`;
 }
 
 async function restore(version, expect) {

@@ -47,10 +47,10 @@ function draw({ state, progress = [], result, error }) {
   fill("improve-log", lines, () => [notes("What it tried", lines)]);
 }
 
-function outcome({ switched, accuracy_before, accuracy, seconds_before, seconds }) {
-  if (!switched) return "No other network was clearly better, so the model stays as it is.";
+function outcome({ switched, version, accuracy_before, accuracy, seconds_before, seconds }) {
+  if (!switched) return "No other network was clearly better, so the model stayed as it was.";
   const time = seconds
     ? ` An answer takes ${(seconds / seconds_before).toFixed(1)} times as long.`
     : "";
-  return `Switched: from ${percent(accuracy_before)} to ${percent(accuracy)} on held-out images.${time} Undo takes it back.`;
+  return `Version ${version} switched networks: from ${percent(accuracy_before)} to ${percent(accuracy)} on held-out images.${time}`;
 }

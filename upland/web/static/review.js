@@ -13,12 +13,14 @@ const REACTION_MILLISECONDS = 400;
 
 const apart = new Set(); // Images that the user has taken out of their group.
 const rejected = new Map(); // By image, a label that the rest of its group got.
-const sending = new Set();
+// By image, the last request that may have been answered before its label arrived.
+const labelled = new Map();
 let pile;
 let state = null;
 let groups = [];
 let current = 0;
-let turn = 0;
+let asked = 0;
+let shown = 0;
 let changedAt = 0;
 let isPolling = false;
 
@@ -31,7 +33,7 @@ export function setUp() {
 export async function show(wanted) {
   if (wanted !== pile) {
     [pile, state, groups, current] = [wanted, null, [], 0];
-    turn++;
+    shown = ++asked;
     draw();
   }
   if (isPolling) return;
@@ -44,11 +46,12 @@ export async function show(wanted) {
   isPolling = false;
 }
 
-/** Only the answer to the latest request is shown, or a group that is done could come back. */
 async function take(request) {
-  const own = ++turn;
+  const own = ++asked;
   const found = await request;
-  if (own !== turn) return;
+  if (own < shown) return;
+  shown = own;
+  for (const [id, last] of labelled) if (last < own) labelled.delete(id);
   const before = groups[current];
   state = found;
   regroup();
@@ -57,13 +60,14 @@ async function take(request) {
   );
   current = first >= 0 ? first : before ? Math.min(current, Math.max(0, groups.length - 1)) : 0;
   if (JSON.stringify(before) !== JSON.stringify(groups[current])) changedAt = performance.now();
-  tell("pile-error", state.error ? sentence(state.error) : "");
+  const refused = state.refusal && `Some labels were not learned. ${sentence(state.refusal)}`;
+  tell("pile-error", state.error ? sentence(state.error) : (refused ?? ""));
   draw();
 }
 
 function regroup() {
   groups = state.groups.flatMap(({ label, images }) => {
-    const open = images.filter(({ id }) => !sending.has(id));
+    const open = images.filter(({ id }) => !labelled.has(id));
     const isRejected = ({ id }) => label && rejected.get(id) === label;
     const alone = open.filter(isRejected).map((image) => ({ label: null, images: [image] }));
     const rest = open.filter((image) => !isRejected(image));
@@ -71,29 +75,22 @@ function regroup() {
   });
 }
 
+function counts({ images, files, labelled, waiting }) {
+  const learning = waiting ? `, learning ${number(waiting)}…` : "";
+  return images ? `${number(labelled)} of ${count(files, "image")} labelled${learning}` : "";
+}
+
+function whyNoGroups({ finished, waiting, progress }) {
+  if (finished) return "Nothing is left that is worth asking about. Download the sorted pile.";
+  if (waiting) return "Learning your labels, to choose what to ask next…";
+  return progress ? `${stage(progress)}…` : "Choosing what to ask…";
+}
+
 function draw() {
-  const {
-    title = "",
-    files,
-    images,
-    labelled,
-    waiting,
-    progress,
-    finished,
-    skipped = [],
-    warnings = [],
-  } = state ?? {};
+  const { title = "", images, skipped = [], warnings = [] } = state ?? {};
   tell("pile-title", title);
-  tell(
-    "pile-counts",
-    images
-      ? `${number(labelled)} of ${count(files, "image")} labelled${waiting ? `, learning ${number(waiting)}…` : ""}`
-      : "",
-  );
-  let note = progress ? `${stage(progress)}…` : "Choosing what to ask…";
-  if (waiting) note = "Learning your labels, to choose what to ask next…";
-  if (finished) note = "Nothing is left that is worth asking about. Download the sorted pile.";
-  tell("pile-note", state && !groups.length && !state.error ? note : "");
+  tell("pile-counts", state ? counts(state) : "");
+  tell("pile-note", state && !groups.length && !state.error ? whyNoGroups(state) : "");
   byId("pile-download").disabled = !images;
   byId("pile-discard").disabled = !state;
   byId("pile-keys").hidden = !groups.length;
@@ -133,9 +130,9 @@ function card(group, place) {
     element(
       "div",
       { className: "row" },
-      label && button("Accept", act(accept), "primary"),
-      button(label ? "Correct" : "Name", act(rename), label ? "" : "primary"),
-      button("Skip", act(skip)),
+      label && button("Accept", act(accept), "primary", images[0].path),
+      button(label ? "Correct" : "Name", act(rename), label ? "" : "primary", images[0].path),
+      button("Skip", act(skip), "", images[0].path),
     ),
   );
   made.addEventListener("focusin", () => {
@@ -185,17 +182,16 @@ async function send(group, label) {
   const images = idsOf(group);
   if (!images.length) return;
   for (const { id } of group.images) if (apart.delete(id)) rejected.set(id, label);
-  images.forEach((id) => sending.add(id));
+  images.forEach((id) => labelled.set(id, Infinity));
   regroup();
   current = Math.max(0, Math.min(current, groups.length - 1));
   draw();
   try {
     await take(call("POST", `piles/${pile}/labels`, { body: { images, label } }));
+    images.forEach((id) => labelled.set(id, asked));
   } catch (error) {
+    images.forEach((id) => labelled.delete(id));
     track("Labelling", () => Promise.reject(error));
-  } finally {
-    images.forEach((id) => sending.delete(id));
-    turn++;
   }
 }
 

@@ -60,9 +60,11 @@ export async function outcome(batch, request, report) {
     if (sent?.state === "learned") return sent;
     if (failure?.status < 500) throw failure;
     const hasEnded = Boolean(sent || failure);
-    const now = await get(`batches/${encodeURIComponent(batch)}`).catch((error) => error);
+    const now = await get(`batches/${encodeURIComponent(batch)}`, { asks: false }).catch(
+      (error) => error,
+    );
     if (now.state === "learned" && hasEnded) return { ...now, not_images: sent?.not_images ?? [] };
-    if (now.state === "failed")
+    if (now.state === "failed" && hasEnded)
       throw Object.assign(new Error(sentence(now.error)), { status: 400 });
     if (hasEnded && (now.status === 404 || now.state === "arriving")) {
       throw Object.assign(new Error(`${failure?.message ?? ""} Nothing was learned.`.trim()), {
@@ -72,6 +74,7 @@ export async function outcome(batch, request, report) {
     if (now.progress) report(stage(now.progress));
     else if (now.state)
       report(status?.queue?.served === false ? "waiting for the service" : "in line");
+    else if (now.status === 401) report("waiting for the page to be unlocked");
     else if (now.status !== 404) report("waiting for the server to answer again");
   }
 }

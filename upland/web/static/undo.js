@@ -1,10 +1,13 @@
 // Undo and redo. Each names its change first, and holds only for the version that it named.
 
 import { correct } from "./activity.js";
+import { get } from "./api.js";
 import { confirm } from "./dialog.js";
 import { byId } from "./elements.js";
 import { onStatus, status } from "./model.js";
-import { changeInWords } from "./wording.js";
+import { changeInWords, count, differences } from "./wording.js";
+
+const SHOWN = 6;
 
 // The versions that this page has undone, and the one that it left the model at.
 const undone = { steps: [], version: null };
@@ -26,11 +29,10 @@ const alone = (action) => async (event) => {
 
 /** After a reload, or an undo from elsewhere, the last one can still be redone. */
 function redoable() {
-  if (undone.version === status.version) return undone.steps;
-  const [before, now] = status.versions.slice(-2);
-  return now?.change.startsWith("took back") && before.version === now.version - 1
-    ? [before.version]
-    : [];
+  const { version, versions } = status;
+  const wasUndo = versions.at(-1).change.startsWith("took back");
+  const steps = undone.version === version ? undone.steps : wasUndo ? [version - 1] : [];
+  return steps.filter((step) => versions.some((kept) => kept.version === step));
 }
 
 function draw() {
@@ -40,8 +42,17 @@ function draw() {
 }
 
 async function undo() {
-  const [{ version, undo: change }, steps] = [status, redoable()];
-  if (!(await confirm({ title: "Undo this change?", text: changeInWords(change), action: "Undo" })))
+  const [{ version, undo: change, undo_to }, steps] = [status, redoable()];
+  const { versions } = await get("history").catch(() => ({ versions: [] }));
+  const lines = differences(versions.find((kept) => kept.version === undo_to + 1)?.classes);
+  const more =
+    lines.length > SHOWN
+      ? [`and ${count(lines.length - SHOWN, "more class", "more classes")}`]
+      : [];
+  const text = [changeInWords(change), ...lines.slice(0, SHOWN), ...more].join("\n");
+  if (
+    !(await confirm({ title: `Undo the change of version ${undo_to + 1}?`, text, action: "Undo" }))
+  )
     return;
   const receipt = await correct("Undoing", "undo", { expect: version });
   if (receipt) Object.assign(undone, { steps: [...steps, version], version: receipt.version });

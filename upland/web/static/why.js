@@ -15,8 +15,8 @@ const DARKEST = 200; // of 255
 
 const next = oneAtATime();
 
-/** `blob` is a picture to show, `given` the file to send, and `id` that of the original, if known. */
-export async function why({ id, blob, given }) {
+/** `blob` is a picture to show, `given` the file to send, and `ids` those that it may be learned by. */
+export async function why({ ids = [], blob, given }) {
   const [dialog, signal] = [byId("why"), next()];
   const explain = (heatMap) =>
     slowly("POST", `explain?heat_map=${heatMap}`, { body: asForm([given]), signal });
@@ -30,7 +30,7 @@ export async function why({ id, blob, given }) {
     const label = spelled(byId("why-label").value.trim());
     if (!label) return;
     dialog.close();
-    setRight(id, given, label);
+    setRight(ids, given, label);
   };
   dialog.onclose = next;
   dialog.showModal();
@@ -57,13 +57,16 @@ export async function why({ id, blob, given }) {
 }
 
 /** An image that was learned is moved. Taught again, it would have both labels. */
-async function setRight(id, given, label) {
-  const { images } = id
-    ? await get(`images?id=${id}`).catch(() => ({ images: [] }))
-    : { images: [] };
-  if (images.some((image) => image.label !== label)) {
-    return correct(`Moving the image to ${quoted(label)}`, "relabel", { images: [{ id, label }] });
-  }
+async function setRight(ids, given, label) {
+  const lookUp = (id) => get(`images?id=${id}`).then(({ images }) => images);
+  const images = await Promise.all(ids.map(lookUp)).then(
+    (each) => each.flat(),
+    (error) => error,
+  );
+  if (images instanceof Error) return track("Teaching", () => Promise.reject(images));
+  const wrong = images.filter((image) => image.label !== label).map(({ id }) => ({ id, label }));
+  if (wrong.length)
+    return correct(`Moving the image to ${quoted(label)}`, "relabel", { images: wrong });
   if (images.length)
     return track("Teaching", async () => `It has learned this image as ${quoted(label)} already.`);
   return teach([given], label);

@@ -58,3 +58,13 @@ export function changeInWords(change) {
   const text = change.replace(/^took back `(.*)`$/, "took back “$1”");
   return `${text[0].toUpperCase()}${text.slice(1)}.`;
 }
+
+/** A line for each class that a version changed. */
+export function differences(classes) {
+  const difference = (before, after) => {
+    if (!before) return `new, with ${count(after, "image")}`;
+    if (!after) return `gone, with its ${count(before, "image")}`;
+    return before === after ? "other images" : `from ${number(before)} to ${count(after, "image")}`;
+  };
+  return Object.entries(classes ?? {}).map(([label, sizes]) => `${label}: ${difference(...sizes)}`);
+}
