@@ -33,6 +33,8 @@ def median(work: Callable[[], object]) -> float:
 
 
 def waits(client: Client) -> dict[str, float]:
+    while not client.request("/health")["ready"]:
+        time.sleep(0.2)
     first = client.request("/images?label=large")["images"][0]["id"]
     paths = {"Status": "/status", "Covers": "/images/covers", "History": "/history"}
     paths |= {"A class's list": "/images?label=large", "A picture": f"/images/{first}"}

@@ -33,6 +33,11 @@ def spec(tiny_backbone):
     return describe(BackboneChoice(backbone=tiny_backbone, size=32))
 
 
+def test_a_network_holds_its_weights_once(spec):
+    torch.save(network := Encoder(spec).network(), whole := io.BytesIO())
+    assert whole.tell() < 1.5 * sum(weight.nbytes for weight in network.parameters())
+
+
 def test_cheap_arithmetic_keeps_the_features_of_real_photos(data, caplog):
     pytest.importorskip("openvino")
     items = scan_split(data / "grocery.zip")[0].items[:32]

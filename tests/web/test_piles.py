@@ -111,4 +111,5 @@ def test_a_discarded_pile_leaves_its_labels_and_no_files(taught, tmp_path, monke
     assert taught.get(f"{PILE}/sorted").is_success
     label(taught, [first], "yellow")
     assert taught.delete(PILE).status_code == 204 and taught.get(PILE).status_code == 404
+    assert not [*spool.glob("*.zip")]
     eventually(lambda: "yellow" in classes(taught) and not [*spool.iterdir()])

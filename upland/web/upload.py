@@ -128,8 +128,13 @@ class Upload:
         return self._read(file.start, file.size)
 
     def kept(self) -> ExitStack:
-        """Leaves the files open, on disk, until what this gives is closed."""
+        """Leaves the files open, on disk, until what this gives is closed.
+
+        Archives have been opened by now, and lose their names, so that a crash leaves none behind.
+        """
         self.move_to_disk()
+        for archive in filter(None, (file.archive for file in self.files)):
+            archive.unlink()
         return self._held.pop_all()
 
     def close(self) -> None:
