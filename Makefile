@@ -18,7 +18,7 @@ demo: install fashion-mnist
 	$(BIN)/python jobs/demo.py
 
 test: install fashion-mnist
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
 lint: .venv/installed
 	$(BIN)/ruff check

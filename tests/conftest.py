@@ -25,10 +25,16 @@ STARTING_RAY = ("tests/service/", "tests/docs/", "tests/cluster/", "tests/test_j
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A file's tests run in order on one worker. So do all that start Ray, which picks ports."""
-    for item in items:
+    """A file's tests run in order on one worker. So do all that start Ray, which picks ports, and
+    all that share the browsers. Those two groups are the longest, so they start first."""
+
+    def group(item):
         file = item.nodeid.partition("::")[0]
-        item.add_marker(pytest.mark.xdist_group("ray" if file.startswith(STARTING_RAY) else file))
+        return "ray" if file.startswith(STARTING_RAY) else "page" if "/page/" in file else file
+
+    items.sort(key=lambda item: group(item) not in ("ray", "page"))
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(group(item)))
 
 
 @pytest.fixture(scope="session")

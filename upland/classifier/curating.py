@@ -1,7 +1,6 @@
 """The part of `Classifier` that helps to label: a pile of new images, and the learned ones."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from upland.classifier.handle import Handle
 from upland.curation.results import (
@@ -17,9 +16,6 @@ from upland.images.inputs import Images, unlabelled
 from upland.inference.prediction import check_accuracy
 from upland.storage import Location
 from upland.storage.history import VersionName
-
-if TYPE_CHECKING:
-    from upland.curation.review import Review
 
 
 class Curating(Handle):
@@ -37,13 +33,6 @@ class Curating(Handle):
             raise UsageError(f"count={count} is out of range; give 1 to {MAX_SUGGESTIONS}")
         filing = Filing(Path(into)) if into else None
         return suggest(self.repository, self.predictor, unlabelled(pile), count, filing)
-
-    def review(self, pile: Images) -> Review:
-        """Read a pile, to label it in rounds as the page does."""
-        from upland.curation.review import Review
-
-        learn, listing = self._route.learn, unlabelled(pile)
-        return Review(self.repository, self._backbones, self.predictor, learn, listing)
 
     def sort(
         self,

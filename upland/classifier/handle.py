@@ -41,8 +41,8 @@ class Handle:
     ) -> None:
         self.repository = Repository(store := open_store(model), settings)
         self._opened = os.fspath(model) if is_redis(model) else str(store), settings
-        self._backbones = backbones or Backbones()
-        self._route = (Queued if is_redis(model) else Embedded)(self.repository, self._backbones)
+        self.backbones = backbones or Backbones()
+        self._route = (Queued if is_redis(model) else Embedded)(self.repository, self.backbones)
 
     def __getstate__(self) -> tuple[str, Settings | None]:
         """Only where the model is, so that all processes share it."""
@@ -75,7 +75,7 @@ class Handle:
     def predictor(self) -> Predictor:
         from upland.inference.predictor import Predictor
 
-        return Predictor(self.repository, self._backbones, made_whole)
+        return Predictor(self.repository, self.backbones, made_whole)
 
     @property
     def publisher(self) -> Publisher:

@@ -109,7 +109,7 @@ class HeldPile:
                 if self.review and self.review.has_labels_waiting:
                     self.review.teach()
                 with self.watcher.watching():
-                    self.review = self.review or model.review(self.listing)
+                    self.review = self.review or self._read(model)
                     self.review.refresh()
                 self._trouble = None
             except Stopped:
@@ -120,6 +120,11 @@ class HeldPile:
                 time.sleep(RETRY_SECONDS)
             if not (self.has_labels_waiting or self.watcher.is_stopped):
                 self._wanted.wait()
+
+    def _read(self, model: Classifier) -> Review:
+        from upland.curation.review import Review
+
+        return Review(model.repository, model.backbones, model.predictor, model.learn, self.listing)
 
     def _may_try_again(self, error: Exception) -> bool:
         if not isinstance(error, UplandError):
