@@ -27,6 +27,16 @@ def as_bytes(digests: Digests) -> list[bytes]:
     return each
 
 
+FRAME_MARK, VIDEO_BYTES = b"FRAM", 4
+"""The digest of a video's frame ends with this mark, and then so many bytes that name the video."""
+
+
+def videos(digests: Digests) -> NDArray[np.int64]:
+    """For each image, a number for the video that it is a frame of; or -1."""
+    mark, name = np.ascontiguousarray(digests).view("<u4")[:, 2:].T
+    return np.where(mark == int.from_bytes(FRAME_MARK, "little"), name.astype(np.int64), -1)
+
+
 def fingerprints(digests: Digests) -> Fingerprints:
     """The start of each digest, as a number."""
     return np.ascontiguousarray(digests).view("<i8")[:, 0].copy()

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import normalize
 
@@ -20,10 +21,12 @@ MAX_ROWS = 64
 BLOCK_ROWS = 1024
 
 
-def sittings(features: Tensor, columns: Tensor) -> Tensor:
+def sittings(features: Tensor, columns: Tensor, videos: NDArray[np.int64] | None = None) -> Tensor:
     """For each row, the first row of its sitting: of the chain of twins that it belongs to.
 
     A class of several rows has at least two sittings, so that any of them can be held out.
+    Where that allows, the frames of one of the `videos` share a sitting.
+    A row that is no frame has -1 there.
     """
     from scipy.cluster import hierarchy
     from scipy.spatial.distance import squareform
@@ -40,6 +43,8 @@ def sittings(features: Tensor, columns: Tensor) -> Tensor:
         tree = hierarchy.linkage(squareform(apart.numpy(), checks=False), "single")
         links = np.where(tree[:, 3] <= min(len(rows) - 1, MAX_ROWS), tree[:, 2], np.inf)
         own = torch.from_numpy(hierarchy.fcluster(tree, 1, "monocrit", monocrit=links))
+        if videos is not None:
+            own = _joined_by_video(own, torch.from_numpy(videos)[rows])
         found[rows] = rows[(own[:, None] == own).byte().argmax(1)]
     return found
 
@@ -49,6 +54,12 @@ def by_size(sittings: Tensor) -> Iterator[Tensor]:
     order = sittings.argsort(stable=True)
     sizes = sittings.bincount()[sittings[order]]
     return (order[sizes == size].view(-1, size) for size in sizes.unique().tolist())
+
+
+def _joined_by_video(own: Tensor, videos: Tensor) -> Tensor:
+    """Twins in two videos do not join those, or a class's videos could all become one sitting."""
+    joined = torch.where(videos >= 0, -1 - videos, own)
+    return joined if len(joined.unique()) > 1 else own
 
 
 def _mean_distance(unit: Tensor) -> Tensor:

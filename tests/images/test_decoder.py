@@ -5,9 +5,9 @@ import subprocess
 import sys
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
-import pillow_heif
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -33,9 +33,7 @@ STORED = {
 def in_format(format):
     if format != "HEIF":
         return encoded(picture(), format)
-    file = io.BytesIO()
-    pillow_heif.from_pillow(Image.fromarray(picture())).save(file, quality=90)
-    return file.getvalue()
+    return Path(__file__).with_name("picture.heic").read_bytes()  # Of `picture()`
 
 
 def chunk(body):
@@ -244,7 +242,7 @@ def test_damaged_bytes_give_an_image_or_unreadable(format):
 
 
 def test_importing_the_package_loads_neither_torch_nor_the_heif_codec():
-    code = "import sys, upland.images; print({'torch', 'pillow_heif'} & set(sys.modules))"
+    code = "import sys, upland.images; print({'torch', 'pi_heif', 'av'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

@@ -2,14 +2,18 @@ import io
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from PIL import Image
+from torchvision.datasets import ImageFolder
+from torchvision.transforms import ToTensor
 
 from tests.images.samples import encoded, folder, picture, png
 from upland.errors import UplandError
 from upland.images import Unreadable, decode, from_memory
+from upland.images.inputs import labelled, unlabelled
 
 
 def pixels(images, labels=None):
@@ -91,3 +95,26 @@ def test_an_array_past_the_limit_is_refused_before_it_is_copied():
     (item,) = from_memory([np.broadcast_to(np.uint8(0), (10**6, 10**6))])
     with pytest.raises(Unreadable, match="over the limit"):
         item.read()
+
+
+def test_files_tensors_dicts_and_data_sets_are_read_as_meant(tmp_path):
+    def read(*given):
+        return [(i.label, decode(i.read(), 224).tolist()) for i in labelled(*given).items]
+
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        Image.fromarray(picture()).save(tmp_path / name / "1.png")
+    files, tensor = sorted(tmp_path.glob("*/*")), torch.from_numpy(picture()).permute(2, 0, 1)
+    Image.fromarray(picture()).save(just_written := io.BytesIO(), "PNG")
+    both = [(name, picture().tolist()) for name in "ab"]
+    with files[0].open("rb") as opened:
+        assert read(opened, "a") == read(just_written, "a") == read(tensor, "a") == both[:1]
+        assert read([opened, tensor / 255], np.array([["a"], ["b"]])) == both
+    assert read(dict(zip(files, "ab", strict=True)), None) == both
+    assert read(ImageFolder(tmp_path, ToTensor()), None) == both
+    assert read(torch.utils.data.Subset(ImageFolder(tmp_path), [1]), None) == both[1:]
+    assert [n for n, _ in read(torch.stack([tensor] * 2), torch.tensor([[3], [4]]))] == ["3", "4"]
+    (other := ImageFolder(tmp_path)).classes = np.array(["c", "d"])
+    assert [name for name, _ in read(ImageFolder(tmp_path) + other, None)] == [*"abcd"]
+    assert read(tensor, ["a"]) == both[:1]
+    assert len(unlabelled(just_written).items) == 1

@@ -97,10 +97,9 @@ def test_a_folder_that_holds_only_a_training_set_is_refused(tmp_path):
         scan_labelled([folder(tmp_path, SPLIT[:2])])
 
 
-def test_a_lone_class_made_of_folders_is_learned_with_a_hint(tmp_path):
-    listing = scan_labelled([folder(tmp_path, ["cat/2023/1.png", "cat/2024/2.png"])])
-    assert pairs(listing) == [("cat", "1.png"), ("cat", "2.png")]
-    assert "cat is read as one class" in listing.warnings[0]
+def test_a_lone_folder_of_folders_could_be_one_class_or_several(tmp_path):
+    with pytest.raises(UplandError, match="one class, or hold the classes 2023, 2024"):
+        scan_labelled([folder(tmp_path, ["cat/2023/1.png", "cat/2024/2.png"])])
 
 
 @pytest.mark.parametrize("wrapper", ["", "data/"])

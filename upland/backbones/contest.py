@@ -81,7 +81,9 @@ class Contest:
         self._record(str(self.present.spec), to_beat)
         base = self.present.encoders
         if not self.present.spec.is_weighted:
-            base = required(self.again.tuned(list(map(network_of, start)), sample))
+            base = required(
+                self.again.tuned([*map(network_of, start)], self.present.spec.levels, sample)
+            )
         self._pace = required(self.again.timed(base[:1], sample))[0] / _work(base[0])
         outputs = dict(zip(base, required(self.again.outputs(base, sample.digests)), strict=True))
         owed = self.again.count_lacking(base, self._digests) * sum(map(_work, base))
@@ -172,7 +174,8 @@ class Contest:
             except UsageError as error:
                 self.left_out[str(recipe)] = str(error)
         self.report(f"Preparing {counted(len(specs), 'candidate')}.")
-        return list(self._sound(specs, self.again.tuned(specs, sample)).values())
+        tuned = self.again.tuned(specs, self.present.spec.levels, sample)
+        return list(self._sound(specs, tuned).values())
 
     def _affordable(self, rivals: Sequence[Encoder], sample: Sample, owed: float) -> list[Encoder]:
         """Those that can be scored on the sample, with time left to take on the first."""

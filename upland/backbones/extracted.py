@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from upland.errors import UsageError
 from upland.examples import as_bytes
+from upland.images.levels import Level, Levels
 from upland.records import Skipped
 
 
@@ -27,6 +28,10 @@ class Extracted:
     skipped: list[Skipped]
     pictures: Mapping[str, bytes] = field(default_factory=dict)
     """Reduced copies by digest, in hex. They travel apart from the rest."""
+    spans: Levels = ()
+    """How dark and bright its deep images are."""
+    notes: Mapping[str, str] = field(default_factory=dict)
+    """What was left out of some images, each with the source of one."""
 
     def __len__(self) -> int:
         """The images that went in, readable or not."""
@@ -38,14 +43,16 @@ class Extracted:
 
     def to_bytes(self) -> bytes:
         skipped = [image.model_dump() for image in self.skipped]
-        text = json.dumps([self.backbone, self.labels, self.sources, skipped]).encode()
+        facts = [span.model_dump() for span in self.spans], dict(self.notes)
+        text = json.dumps([self.backbone, self.labels, self.sources, skipped, *facts]).encode()
         arrays: dict[str, NDArray[Any]] = {"features": self.features, "digests": self.digests}
         return safetensors.numpy.save({**arrays, "text": np.frombuffer(text, np.uint8)})
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Extracted:
         arrays = safetensors.numpy.load(data)
-        backbone, labels, sources, skipped = json.loads(arrays["text"].tobytes())
+        backbone, labels, sources, skipped, *facts = json.loads(arrays["text"].tobytes())
+        spans, notes = facts or ((), {})  # A batch can wait in Redis through an upgrade.
         return cls(
             backbone,
             arrays["features"],
@@ -53,6 +60,8 @@ class Extracted:
             labels,
             sources,
             [Skipped(**s) for s in skipped],
+            spans=tuple(Level(**span) for span in spans),
+            notes=notes,
         )
 
 

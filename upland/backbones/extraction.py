@@ -2,6 +2,8 @@
 
 import collections
 import contextvars
+import functools
+import itertools
 import statistics
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -20,11 +22,12 @@ from upland.backbones.hardware import Precision
 from upland.backbones.network import Pixels
 from upland.backbones.spec import NetworkSpec
 from upland.examples import as_digests
-from upland.images import Unreadable, copies
+from upland.images import Unreadable, copies, decoder
 from upland.images.chunks import BULK_IMAGES, Chunk, Encoded, chunked
-from upland.images.decoder import shrunk, upright
-from upland.images.formats import format_of
+from upland.images.depth import Deep
+from upland.images.formats import format_of, may_be_deep
 from upland.images.item import Item
+from upland.images.levels import Level, Levels, joined
 from upland.progress import progress
 from upland.records import Skipped
 
@@ -46,6 +49,8 @@ class Read(NamedTuple):
     """A float16 row from each encoder."""
     problems: dict[bytes, str]
     copies: dict[bytes, bytes]
+    spans: Levels
+    notes: dict[str, str]
 
 
 def extract(
@@ -76,6 +81,8 @@ def extract(
         sources=[image.source for _, image in good],
         skipped=skipped,
         pictures={digest.hex(): copy for digest, copy in read.copies.items()},
+        spans=read.spans,
+        notes=read.notes,
     )
 
 
@@ -92,21 +99,26 @@ def outputs_of(
     images = {image.digest: image for image in chunk if not image.problem}
     originals = [digest for digest, image in images.items() if not image.original]
 
+    deep = {digest for digest, image in images.items() if may_be_deep(image.data)}
+
     def recalled(network: NetworkSpec) -> dict[bytes, bytes]:
         if cache is None:
             return {}
         if again:
             return cached(cache, network, images)
-        return cache.get(variant(network, precision), originals)
+        rows = cache.get(variant(network, precision), [d for d in originals if d not in deep])
+        own = [digest for digest in originals if digest in deep]
+        return rows | (cache.get(variant(network, precision, is_deep=True), own) if own else {})
 
     known = [recalled(encoder.spec) for encoder in encoders]
     lacking = {digest for digest in images if any(digest not in rows for rows in known)}
     copying = set(map(bytes.fromhex, to_copy([d.hex() for d in originals]) if to_copy else ()))
-    work = {d: image for d, image in images.items() if d in lacking or d in copying}
-    size = max(encoder.spec.size for encoder in encoders)
+    work = {d: image for d, image in images.items() if d in lacking or d in copying or d in deep}
+    size, levels = max(encoder.spec.size for encoder in encoders), encoders[0].spec.levels
 
     def read(digest: bytes) -> Decoded | str:
-        return decoded(work[digest], size if digest in lacking else None, copy=digest in copying)
+        wanted = size if digest in lacking else None
+        return decoded(work[digest], wanted, levels, copy=digest in copying)
 
     found = dict(zip(work, _map_decoding(read, work), strict=True))
     sound = {d: each for d, each in found.items() if not isinstance(each, str)}
@@ -115,11 +127,13 @@ def outputs_of(
             outputs = encoder.outputs(list(new.values()), precision)
             rows |= (fresh := dict(zip(new, map(bytes, outputs), strict=True)))
             if cache:
-                remember(cache, encoder.spec, precision, fresh, images.keys() - originals)
+                remember(cache, encoder.spec, precision, fresh, images.keys() - originals, deep)
     return Read(
         {d: [rows[d] for rows in known] for d in images if d in sound or d not in lacking},
         {d: problem for d, problem in found.items() if isinstance(problem, str)},
         {d: each.copy for d, each in sound.items() if each.copy},
+        joined(each.span for each in sound.values() if each.span),
+        {each.note: images[d].source for d, each in sound.items() if each.note},
     )
 
 
@@ -131,8 +145,10 @@ def stacked(outputs: Iterable[Sequence[bytes]]) -> list[Rows]:
     ]
 
 
-def variant(network: NetworkSpec, precision: str) -> str:
-    return f"{network.digest}/{precision}"
+def variant(network: NetworkSpec, precision: str, *, is_deep: bool = False) -> str:
+    """So that new levels cost only the deep images their place in the cache."""
+    levels = f"/{network.levels_digest}" if is_deep else ""
+    return f"{network.digest}/{precision}/{decoder.REVISION}{levels}"
 
 
 def cached(
@@ -140,9 +156,9 @@ def cached(
 ) -> dict[bytes, bytes]:
     """The most exact outputs that the cache has."""
     rows: dict[bytes, bytes] = {}
-    for precision in (*get_args(Precision), OF_COPY):
+    for precision, is_deep in itertools.product((*get_args(Precision), OF_COPY), (False, True)):
         if lacking := [digest for digest in digests if digest not in rows]:
-            rows |= cache.get(variant(network, precision), lacking)
+            rows |= cache.get(variant(network, precision, is_deep=is_deep), lacking)
     return rows
 
 
@@ -152,10 +168,14 @@ def remember(
     precision: Precision,
     rows: Mapping[bytes, bytes],
     copies: Collection[bytes],
+    deep: Collection[bytes],
 ) -> None:
-    for kind in (precision, OF_COPY):
-        if own := {d: r for d, r in rows.items() if (d in copies) == (kind == OF_COPY)}:
-            cache.put(variant(network, kind), own)
+    variants: dict[str, dict[bytes, bytes]] = collections.defaultdict(dict)
+    name = functools.cache(partial(variant, network))
+    for d, row in rows.items():
+        variants[name(OF_COPY if d in copies else precision, is_deep=d in deep)][d] = row
+    for key, own in variants.items():
+        cache.put(key, own)
 
 
 def extract_all(
@@ -196,19 +216,24 @@ def overlapped[Result](
 class Decoded(NamedTuple):
     pixels: Pixels | None
     copy: bytes | None
+    span: Level | None
+    note: str | None
 
 
-def decoded(image: Encoded, size: int | None, *, copy: bool = False) -> Decoded | str:
+def decoded(
+    image: Encoded, size: int | None, levels: Levels = (), *, copy: bool = False
+) -> Decoded | str:
     """Pixels for a backbone of `size` and a reduced `copy`, as asked; or why there are none."""
     if image.problem:
         return image.problem
     try:
-        shown = upright(image.data, size or copies.SIZE)
-        pixels = None if size is None else shrunk(shown, size)
+        found, note = decoder.read(image.data, size or copies.SIZE)
+        pixels = None if size is None else decoder.shrunk(decoder.narrowed(found, levels), size)
         # Only a JPEG comes smaller for a smaller backbone.
         if copy and size and size < copies.SIZE and format_of(image.data) == "JPEG":
-            shown = upright(image.data, copies.SIZE)
-        return Decoded(pixels, copies.reduced_copy(shown) if copy else None)
+            found = decoder.read(image.data, copies.SIZE).image
+        span = found.span if isinstance(found, Deep) else None
+        return Decoded(pixels, copies.reduced_copy(found) if copy else None, span, note)
     except Unreadable as problem:
         return str(problem)
 

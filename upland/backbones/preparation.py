@@ -30,6 +30,8 @@ from upland.examples import NO_IMAGES, Fingerprints, as_digests, fingerprints
 from upland.heap import release_freed_memory
 from upland.images import Item, Unreadable, longer_side
 from upland.images.chunks import BULK_IMAGES, SAMPLE_CHUNKS, Chunk, Encoded, chunked
+from upland.images.formats import may_be_deep
+from upland.images.levels import Level, Levels, widened
 from upland.progress import progress
 from upland.records import Skipped
 
@@ -52,21 +54,38 @@ def prepare_on(
     """The backbone for a first batch."""
     with progress("Preparing the backbone"):
         sample = itertools.islice(chunked(items), SAMPLE_CHUNKS)
-        return prepare(choice, [image for chunk in sample for image in chunk], len(items), staying)
+        images = [image for chunk in sample for image in chunk]
+        has_deep = any(may_be_deep(image.data) for image in images)
+        levels = levels_of(chunked(items)) if has_deep else ()
+        return prepare(choice, images, len(items), staying, levels)
+
+
+def levels_of(chunks: Iterable[Chunk]) -> Levels:
+    def spans(chunk: Chunk) -> list[Level]:
+        read = (decoded(image, None) for image in chunk if may_be_deep(image.data))
+        return [each.span for each in read if not isinstance(each, str) and each.span]
+
+    return widened((), itertools.chain.from_iterable(overlapped(spans, chunks)))
 
 
 def prepare(
-    choice: BackboneChoice, images: Chunk, total: int, staying: Staying | None = None
+    choice: BackboneChoice,
+    images: Chunk,
+    total: int,
+    staying: Staying | None = None,
+    levels: Levels | None = None,
 ) -> Backbone:
     """The same from the first images of a batch that has `total`."""
+    levels = levels_of([images]) if levels is None else levels
     if staying:
         networks = [(encoder.spec, encoder.adapted) for encoder in staying.encoders]
     elif choice.backbone:
         networks = [(describe(choice), {})]
     elif total >= presets.MIN_IMAGES_TO_DISTIL and are_thumbnails(images):
-        return distilled(presets.THUMBNAILS[choice.preset or "balanced"], images)
+        return distilled(presets.THUMBNAILS[choice.preset or "balanced"], images, levels)
     else:
         networks = [(network_of(each), {}) for each in presets.PHOTOS[choice.preset or "balanced"]]
+    networks = [(spec.with_levels(levels), adapted) for spec, adapted in networks]
     encoders = [tuned(s, adapted, [*pixels_of(images, s).values()]) for s, adapted in networks]
     if encoders[0].spec.pooling != "layers":
         return Backbone.of(*encoders)
@@ -113,16 +132,16 @@ def network_of(recipe: presets.Recipe, pooling: Pooling = "layers") -> NetworkSp
 
 def pixels_of(images: Chunk, spec: NetworkSpec, count: int = 0) -> dict[bytes, Pixels]:
     """The first readable images, by digest. By default, as many as `tuned` needs."""
-    read = ((image.digest, decoded(image, spec.size)) for image in images)
+    read = ((image.digest, decoded(image, spec.size, spec.levels)) for image in images)
     sound = ((d, r.pixels) for d, r in read if not isinstance(r, str) and r.pixels is not None)
     if pixels := dict(itertools.islice(sound, count or calibration_images(spec))):
         return pixels
     raise none_readable([Skipped(path=i.source, reason=str(decoded(i, 1))) for i in images])
 
 
-def distilled(plan: presets.Distillation, images: Chunk) -> Backbone:
+def distilled(plan: presets.Distillation, images: Chunk, levels: Levels = ()) -> Backbone:
     """With too few readable images, the teacher stays as it is."""
-    spec, adapted = network_of(plan.teacher, "tokens"), {}
+    spec, adapted = network_of(plan.teacher, "tokens").with_levels(levels), {}
     sample = [*(pixels := pixels_of(images, spec, plan.images)).values()]
     if len(sample) >= plan.images // 2:
         student = spec.model_copy(update={"size": plan.size})

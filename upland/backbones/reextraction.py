@@ -28,6 +28,8 @@ from upland.errors import UsageError
 from upland.heap import release_freed_memory
 from upland.images import Item, Unreadable
 from upland.images.chunks import BULK_IMAGES, Chunk, Encoded, chunked
+from upland.images.formats import may_be_deep
+from upland.images.levels import Levels
 from upland.learners.candidates import Arrays, RunCandidates, run_locally
 from upland.progress import progress
 
@@ -72,9 +74,14 @@ class Reextraction:
     def images(self, digests: Sequence[bytes]) -> Chunk:
         return [image for chunk in chunked(self.find(digests).values()) for image in chunk]
 
-    def tuned(self, specs: Sequence[NetworkSpec], sample: Sample) -> list[Encoder | str]:
+    def tuned(
+        self, specs: Sequence[NetworkSpec], levels: Levels, sample: Sample
+    ) -> list[Encoder | str]:
         mixed = sorted(set(sample.digests))
-        tasks = [_Task(s, mixed[: calibration_images(s)], self.deadline) for s in specs]
+        tasks = [
+            _Task(s.with_levels(levels), mixed[: calibration_images(s)], self.deadline)
+            for s in specs
+        ]
         return self._encoders(tasks)
 
     def adapted(self, spec: NetworkSpec, sample: Sample, steps: int) -> Encoder | str:
@@ -95,11 +102,11 @@ class Reextraction:
             for each in encoders
             for part in _parts(sorted(set(digests) - known[each.spec].keys()), TASK_IMAGES)
         ]
-        failures, copies = {}, set[bytes]()
-        for task, done in zip(tasks, self._run(_extract, tasks, copies), strict=True):
+        failures, copies, deep = {}, set[bytes](), set[bytes]()
+        for task, done in zip(tasks, self._run(_extract, tasks, copies, deep), strict=True):
             precision, rows = (None, {}) if isinstance(done, str) else done
             if precision:
-                remember(self.cache, task.spec, precision, rows, copies)
+                remember(self.cache, task.spec, precision, rows, copies, deep)
             known[task.spec] |= rows
             if len(rows) < len(task.digests):
                 failures[task.spec] = done if isinstance(done, str) else OUT_OF_TIME
@@ -122,8 +129,9 @@ class Reextraction:
         work: Callable[[_Task, Chunk], Result],
         tasks: Sequence[_Task],
         copies: set[bytes] | None = None,
+        deep: set[bytes] | None = None,
     ) -> list[Result | str]:
-        """Adds to `copies` the images for which only a kept copy was found."""
+        """Adds to `copies` the images for which only a kept copy was found, and to `deep` such."""
         if not tasks:
             return []
         data = {}
@@ -131,9 +139,11 @@ class Reextraction:
             if item.original and copies is not None:
                 copies.add(digest)
             try:
-                data[digest.hex()] = np.frombuffer(item.read(), np.uint8)
+                data[digest.hex()] = np.frombuffer(file := item.read(), np.uint8)
             except Unreadable as problem:
                 raise UsageError(f"cannot read {item.source} again ({problem})") from None
+            if deep is not None and may_be_deep(file):
+                deep.add(digest)
         return [CRASHED if f is None else f for f in self.run(partial(_attempt, work), tasks, data)]
 
 

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from upland.images.levels import Levels
 from upland.records import KEY_CHARACTERS, Record, content_key
 
 Preset = Literal["fast", "balanced", "best"]
@@ -44,10 +45,20 @@ class NetworkSpec(Record):
     adapted: bool = False
     tuning: str = ""
     """SHA-256 of what the user's images added: adapted weights and the ranges for int8."""
+    levels: Levels = ()
+    """What is black and white in deep images. All of a backbone's networks have the same."""
 
     @property
     def digest(self) -> str:
-        return content_key(self.model_dump_json(exclude={"file"}).encode())
+        """Without the levels, which matter only to some images."""
+        return content_key(self.model_dump_json(exclude={"file", "levels"}).encode())
+
+    @property
+    def levels_digest(self) -> str:
+        return content_key("".join(level.model_dump_json() for level in self.levels).encode())
+
+    def with_levels(self, levels: Levels) -> NetworkSpec:
+        return self.model_copy(update={"levels": levels})
 
     def __str__(self) -> str:
         return network_name(self.name, self.size, self.views) + ", adapted" * self.adapted
@@ -65,7 +76,16 @@ class BackboneSpec(Record):
     @property
     def digest(self) -> str:
         digests = [network.digest for network in self.networks]
-        return content_key("".join([*digests, self.fit]).encode()) if self.fit else digests[0]
+        more = [self.fit or "", self.networks[0].levels_digest if self.levels else ""]
+        return content_key("".join(digests + more).encode()) if any(more) else digests[0]
+
+    @property
+    def levels(self) -> Levels:
+        return self.networks[0].levels
+
+    def with_levels(self, levels: Levels) -> BackboneSpec:
+        networks = tuple(network.with_levels(levels) for network in self.networks)
+        return self.model_copy(update={"networks": networks})
 
     @property
     def size(self) -> int:

@@ -19,7 +19,7 @@ from upland.backbones.encoder import Encoder
 from upland.backbones.fit import Fit, Sample
 from upland.backbones.network import POOLINGS
 from upland.backbones.weighting import Weighting, unit_taps
-from upland.examples import NO_IMAGES, Fingerprints
+from upland.examples import NO_IMAGES, Fingerprints, as_digests, videos
 from upland.sittings import sittings
 
 PRIOR = (0.3, 0.6, 1, 1, 4)
@@ -75,7 +75,8 @@ class Trial:
     @classmethod
     def of(cls, sample: Sample, features: Rows, trained: Fingerprints = NO_IMAGES) -> Trial:
         columns = torch.from_numpy(sample.columns)
-        return cls(sample, sittings(torch.from_numpy(features), columns), trained)
+        filmed = videos(as_digests(sample.digests))
+        return cls(sample, sittings(torch.from_numpy(features), columns, filmed), trained)
 
     @classmethod
     def before_weighting(

@@ -50,23 +50,31 @@ class Changes(Handle):
         dry_run: bool = False,
         confirm: Confirm = False,
         moved_from: Location | None = None,
+        labels_from: str | None = None,
     ) -> Synced:
         """Make the model match a folder of class folders, in one commit.
 
         `confirm` allows it to remove most of the model, or is a function to ask. `moved_from` is
         where the folder was before, if that place still exists.
         """
-        return self._following(folder, confirm, moved_from).once(dry_run=dry_run)
+        return self._following(folder, confirm, moved_from, labels_from).once(dry_run=dry_run)
 
     def watch(
-        self, folder: Location, *, confirm: Confirm = False, moved_from: Location | None = None
+        self,
+        folder: Location,
+        *,
+        confirm: Confirm = False,
+        moved_from: Location | None = None,
+        labels_from: str | None = None,
     ) -> Iterator[Synced]:
         """`sync` now, and again whenever the folder has changed. It never ends."""
-        return self._following(folder, confirm, moved_from).watch()
+        return self._following(folder, confirm, moved_from, labels_from).watch()
 
-    def _following(self, folder: Location, confirm: Confirm, former: Location | None) -> Following:
+    def _following(
+        self, folder: Location, confirm: Confirm, former: Location | None, labels_from: str | None
+    ) -> Following:
         route, places = self._route, (absolute(folder), absolute(former) if former else None)
-        return Following(self.repository, route.learn, route.apply, *places, confirm)
+        return Following(self.repository, route.learn, route.apply, *places, confirm, labels_from)
 
     def forget(self, label: str | None = None, images: Images | None = None) -> Receipt:
         """Forget a class; or some images, of that class or of any."""

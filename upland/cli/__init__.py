@@ -46,7 +46,10 @@ def main() -> None:
     logging.getLogger("torch.utils.flop_counter").disabled = True  # It would miss the compiler.
     logging.basicConfig(format="%(message)s")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # It would report each retry, twice.
-    warnings.filterwarnings("ignore", module="PIL")  # Odd metadata; unreadable images are named.
+    logging.getLogger("tifffile").disabled = True
+    warnings.filterwarnings(
+        "ignore", module="PIL|pydicom"
+    )  # Odd metadata; unreadable images are named.
     try:
         sys.exit(app(prog_name="upland", standalone_mode=False))
     except UplandError as error:

@@ -1,5 +1,6 @@
 """Commands that teach a model and use it."""
 
+import collections
 import csv
 import sys
 from pathlib import Path
@@ -20,16 +21,19 @@ from upland.cli.options import (
     VersionOption,
     check_format,
     check_output,
+    with_reading,
     with_settings,
 )
 from upland.cli.output import say, say_json, say_receipt, warn_of
 from upland.errors import UsageError
-from upland.images import scan, scan_labelled
+from upland.images import Reading, scan, scan_labelled
 from upland.images.tables import cell
 from upland.inference.prediction import Prediction
 from upland.records import Skipped
 from upland.settings import Settings
+from upland.training.plan import refuse_near_twins
 from upland.unknown import UNKNOWN_RATE
+from upland.wording import counted
 
 app = typer.Typer()
 
@@ -38,17 +42,44 @@ SHOWN_VERSIONS = 4
 
 @app.command()
 @with_settings
+@with_reading
 def learn(
-    paths: Paths, model: Model, settings: Settings, label: Label = None, as_json: Json = False
+    paths: Paths,
+    reading: Reading,
+    model: Model,
+    settings: Settings,
+    label: Label = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Only list the classes that it finds.")
+    ] = False,
+    as_json: Json = False,
 ) -> None:
     """Learn one batch: new classes, more images of known ones, or both. Creates the model."""
-    listing = scan_labelled(paths, label)
-    say_receipt(Classifier.open(model, settings).learn(listing), as_json)
+    listing = scan_labelled(paths, label, reading)
+    classifier = Classifier.open(model, settings)
+    if not dry_run:
+        return say_receipt(classifier.learn(listing), as_json)
+    counts = dict(sorted(collections.Counter(item.label or "" for item in listing.items).items()))
+    refuse_near_twins(known := classifier.classes, counts)
+    warn_of([], listing.warnings)
+    new = counts.keys() - known
+    if as_json:
+        return say_json(
+            {"classes": counts, "new_classes": sorted(new), "warnings": listing.warnings}
+        )
+    for name, images in counts.items():
+        say(f"{images:8}  {name}" + "  (new)" * (name in new))
+    say(
+        f"Would learn {counted(len(listing.items), 'image')} of {counted(len(counts), 'class')}, "
+        "less any that are unreadable or known."
+    )
 
 
 @app.command()
+@with_reading
 def predict(
     paths: Paths,
+    reading: Reading,
     model: Model,
     top: Annotated[int, Option(min=1, help="Show so many classes for each image.")] = 1,
     as_csv: Csv = False,
@@ -58,7 +89,7 @@ def predict(
 ) -> None:
     """Name the class of each image, and say if it is unlike all of them."""
     check_format(as_csv, as_json)
-    classifier, listing = Classifier.open(model), scan(paths)
+    classifier, listing = Classifier.open(model), scan(paths, reading)
     warn_of([], listing.warnings)
     table, answered = csv.writer(sys.stdout, lineterminator="\n"), 0
     for answer in classifier.answers(listing, top, version=version, unknown_rate=unknown_rate):

@@ -16,10 +16,11 @@ from upland.cli.options import (
     UnknownRate,
     VersionOption,
     check_output,
+    with_reading,
     with_settings,
 )
 from upland.cli.output import say, say_json, warn, warn_of
-from upland.images import scan_labelled
+from upland.images import Reading, scan_labelled
 from upland.images.names import some
 from upland.settings import Settings
 from upland.unknown import UNKNOWN_RATE
@@ -35,8 +36,10 @@ SHADES = " .:+#"
 
 
 @app.command()
+@with_reading
 def evaluate(
     paths: Paths,
+    reading: Reading,
     model: Model,
     label: Label = None,
     version: VersionOption = None,
@@ -51,7 +54,7 @@ def evaluate(
     """Score the model on labelled images that it has not learned."""
     check_output(report, model, paths)
     found = Classifier.open(model).evaluate(
-        scan_labelled(paths, label),
+        scan_labelled(paths, label, reading),
         version=version,
         unknown_rate=unknown_rate,
         against=against,

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from upland.errors import UsageError
+from upland.images.reading import FRAMES_PER_SECOND, Reading
 from upland.settings import Settings
 
 Model = Annotated[
@@ -18,8 +19,11 @@ Model = Annotated[
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Csv = Annotated[bool, Option("--csv", help="Print CSV.")]
-Paths = Annotated[list[Path], Argument(help="Folders, zip or tar files, CSV lists, or images.")]
+Paths = Annotated[list[Path], Argument(help="Folders, zip or tar files, lists, images or videos.")]
 Label = Annotated[str | None, Option(help="One class for all images. Otherwise folders name them.")]
+LabelsFrom = Annotated[
+    str | None, Option(help="`folders`, or a list of labels inside the folder or archive.")
+]
 Report = Annotated[Path | None, Option(help="Write a self-contained HTML report here.")]
 VersionOption = Annotated[
     str | None, Option("--version", help="A kept version or a tag. Default: the current version.")
@@ -58,21 +62,47 @@ def _creation_flags(
     """Only its signature is used."""
 
 
-def with_settings(command: Callable[..., None]) -> Callable[..., None]:
-    """Turn a command's `settings` parameter into the creation flags."""
-    flags = inspect.signature(_creation_flags).parameters
-    own = [p for p in inspect.signature(command).parameters.values() if p.name != "settings"]
+def _reading_flags(
+    labels_from: LabelsFrom = None,
+    path_column: Annotated[str | None, Option(help="A list's column of images.")] = None,
+    label_column: Annotated[str | None, Option(help="A list's column of labels.")] = None,
+    zip_encoding: Annotated[
+        str | None, Option(help="Of names in a zip from Windows, such as gbk or cp932.")
+    ] = None,
+    fps: Annotated[
+        float, Option(help="The frames to look at in a second of video.")
+    ] = FRAMES_PER_SECOND,
+) -> None:
+    """Only its signature is used."""
 
-    @functools.wraps(command)
-    def with_flags(**values: Any) -> None:
-        given = {name: values.pop(name) for name in flags}
-        options = dict(map(_name_and_value, given.pop("option") or ()))
-        command(settings=Settings.of(**given, options=options or None), **values)
 
-    parameters = [*own, *flags.values()]
-    with_flags.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return with_flags
+def _settings(option: list[str] | None, **given: Any) -> Settings:
+    return Settings.of(**given, options=dict(map(_name_and_value, option or ())) or None)
+
+
+def _with_flags(
+    name: str, declared: Callable[..., None], make: Callable[..., object]
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Turns a command's parameter of this `name` into the `declared` flags."""
+    flags = inspect.signature(declared).parameters
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command)
+        def with_flags(**values: Any) -> None:
+            made = make(**{flag: values.pop(flag) for flag in flags})
+            command(**{name: made}, **values)
+
+        own = [p for p in inspect.signature(command).parameters.values() if p.name != name]
+        parameters = [*own, *flags.values()]
+        with_flags.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        with_flags.__annotations__ = {each.name: each.annotation for each in parameters}
+        return with_flags
+
+    return decorate
+
+
+with_settings = _with_flags("settings", _creation_flags, _settings)
+with_reading = _with_flags("reading", _reading_flags, Reading)
 
 
 def _name_and_value(text: str) -> tuple[str, Any]:

@@ -44,6 +44,8 @@ def say_receipt(receipt: Receipt, as_json: bool, done: str | None = None) -> Non
     counts = f"learned {counted(receipt.learned, 'image')} ({left_out})"
     counts += ", and revised the backbone" * receipt.revised
     say(f"Version {receipt.version}: {done or counts}.")
+    if (made := receipt.new_classes) and not done:
+        say(f"New {'classes' if made[1:] else 'class'}: {', '.join(made)}")
     if receipt.advice:
         warn(receipt.advice, "hint")
 

@@ -10,10 +10,19 @@ import typer
 from typer import Option
 
 from upland.classifier import Classifier
-from upland.cli.options import Csv, Json, Model, Paths, VersionOption, check_format, with_settings
+from upland.cli.options import (
+    Csv,
+    Json,
+    Model,
+    Paths,
+    VersionOption,
+    check_format,
+    with_reading,
+    with_settings,
+)
 from upland.cli.output import note, say, say_json, warn_of
 from upland.curation.results import MIN_ACCURACY, SUGGESTIONS
-from upland.images import scan
+from upland.images import Reading, scan
 from upland.images.tables import cell
 from upland.settings import Settings
 from upland.wording import counted
@@ -23,8 +32,10 @@ app = typer.Typer()
 
 @app.command()
 @with_settings
+@with_reading
 def suggest(
     paths: Paths,
+    reading: Reading,
     settings: Settings,
     model: Annotated[
         str | None,
@@ -39,7 +50,7 @@ def suggest(
     check_format(as_csv, as_json)
     with tempfile.TemporaryDirectory() as nowhere:
         classifier = Classifier.open(model or Path(nowhere, "model"), settings)
-        found = classifier.suggest(scan(paths), count, into=into)
+        found = classifier.suggest(scan(paths, reading), count, into=into)
     warn_of(found.skipped, found.warnings)
     table = csv.writer(sys.stdout, lineterminator="\n")
     if as_csv:
@@ -57,8 +68,10 @@ def suggest(
 
 
 @app.command()
+@with_reading
 def sort(
     paths: Paths,
+    reading: Reading,
     into: Annotated[Path, Option(help="The folder to make the class folders in.")],
     model: Model,
     min_accuracy: Annotated[
@@ -70,7 +83,7 @@ def sort(
 ) -> None:
     """Copy a pile into class folders, `unsure`, and groups of things that look new."""
     found = Classifier.open(model).sort(
-        scan(paths), into, min_accuracy=min_accuracy, link=link, version=version
+        scan(paths, reading), into, min_accuracy=min_accuracy, link=link, version=version
     )
     warn_of(found.skipped, found.warnings)
     if as_json:

@@ -9,9 +9,9 @@ import typer
 from typer import Option
 
 from upland.classifier import Classifier
-from upland.cli.options import Json, Label, Model, Paths, with_settings
+from upland.cli.options import Json, Label, Model, Paths, with_reading, with_settings
 from upland.cli.output import say, say_json, say_receipt, warn, warn_of
-from upland.images import scan_labelled
+from upland.images import Reading, scan_labelled
 from upland.settings import Settings
 
 app = typer.Typer()
@@ -76,15 +76,17 @@ def down(folder: Dir = None) -> None:
 
 
 @app.command()
+@with_reading
 def publish(
     paths: Paths,
+    reading: Reading,
     model: Model,
     label: Label = None,
     wait: Annotated[bool, Option("--wait", help="Return once the batch is learned.")] = False,
     as_json: Json = False,
 ) -> None:
     """Queue one batch for a served model."""
-    listing, publisher = scan_labelled(paths, label), Classifier.open(model).publisher
+    listing, publisher = scan_labelled(paths, label, reading), Classifier.open(model).publisher
     batch = publisher.publish(listing.items, listing.warnings)
     if wait:
         return say_receipt(publisher.wait(batch), as_json)

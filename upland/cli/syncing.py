@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 from upland.classifier import Classifier
-from upland.cli.options import Json, Model, with_settings
+from upland.cli.options import Json, LabelsFrom, Model, with_settings
 from upland.cli.output import say, say_json, warn_of
 from upland.errors import UsageError
 from upland.settings import Settings
@@ -29,6 +29,7 @@ def sync(
     moved_from: Annotated[
         Path | None, Option(help="Where the folder was before, if that place still exists.")
     ] = None,
+    labels_from: LabelsFrom = None,
     as_json: Json = False,
 ) -> None:
     """Make the model match a folder: images added, moved and deleted. Creates the model."""
@@ -37,10 +38,14 @@ def sync(
     classifier = Classifier.open(model, settings)
     confirm: Confirm = yes or (sys.stdin.isatty() and sys.stderr.isatty() and _ask)
     if watch:
-        for found in classifier.watch(folder, confirm=confirm, moved_from=moved_from):
+        for found in classifier.watch(
+            folder, confirm=confirm, moved_from=moved_from, labels_from=labels_from
+        ):
             _say(found, as_json, dry_run)
     else:
-        found = classifier.sync(folder, dry_run=dry_run, confirm=confirm, moved_from=moved_from)
+        found = classifier.sync(
+            folder, dry_run=dry_run, confirm=confirm, moved_from=moved_from, labels_from=labels_from
+        )
         _say(found, as_json, dry_run)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from upland.images import Item, Listing, Unreadable, scan
+from upland.images import Item, Listing, Reading, Unreadable, scan
 from upland.images.archives import SEPARATOR
 from upland.images.chunks import image_digest
 from upland.images.class_folders import ClassFolders, check_writable, stands_for, write_new
@@ -84,7 +84,7 @@ class _Present:
         self._folder, self._unread = folder, collections.defaultdict(list)
         self._read: dict[bytes, list[str]] = collections.defaultdict(list)
         with contextlib.suppress(NoImages):
-            for item in scan([folder]).items if folder.is_dir() else ():
+            for item in scan([folder], Reading(fps=0)).items if folder.is_dir() else ():
                 if item.source not in pile:
                     with contextlib.suppress(OSError):
                         self._unread[Path(unescape(item.source)).stat().st_size].append(item)

@@ -128,7 +128,11 @@ def _scores(judge: Analytic, memory: ClassMemory, aside: Mapping[int, list[int]]
         (matrix, columns), rows = joined(features), torch.from_numpy(np.hstack([*kept.values()]))
         # One at a time: without its sitting, a right label might face only a wrong one.
         at, scores = judge.held_out(features, torch.arange(len(rows)))
-        together, guesses = sittings(matrix, columns), columns.index_put((at,), scores.argmax(1))
+        videos = np.concatenate([memory.videos(c, BLOCK_ROWS)[own] for c, own in kept.items()])
+        together, guesses = (
+            sittings(matrix, columns, videos),
+            columns.index_put((at,), scores.argmax(1)),
+        )
         if (shares := 1 / together.bincount()[together]).min() < 1:
             places, without_sittings = judge.held_out(features, together)
             guesses[places] = without_sittings.argmax(1)

@@ -20,6 +20,7 @@ from upland.curation.suggesting import Picks, choose, guesses, kinds_of, looked_
 from upland.errors import UsageError
 from upland.examples import as_bytes
 from upland.images import Item, Listing, class_name
+from upland.images.levels import Levels
 from upland.inference.predictor import Predictor, Snapshot
 from upland.storage.backbones import Backbones
 from upland.storage.repository import Repository
@@ -73,6 +74,10 @@ class Review:
     @property
     def has_labels_waiting(self) -> bool:
         return bool(self._waiting)
+
+    @property
+    def levels(self) -> Levels:
+        return self._backbone.spec.levels
 
     def item(self, id: str) -> Item:
         if (item := self._items.get(bytes.fromhex(id))) is None:

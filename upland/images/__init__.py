@@ -11,6 +11,7 @@ from upland.images.limits import (
 )
 from upland.images.memory import ImageLike, from_memory
 from upland.images.names import class_name
+from upland.images.reading import Reading
 from upland.images.scanner import reopen, scan, scan_labelled, scan_split
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "ImageLike",
     "Item",
     "Listing",
+    "Reading",
     "Unreadable",
     "class_name",
     "decode",

@@ -6,12 +6,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from upland.examples import DIGEST_BYTES
+from upland.examples import DIGEST_BYTES, FRAME_MARK, VIDEO_BYTES
 from upland.images.item import Item, Unreadable
 
 CHUNK_IMAGES = 128
 CHUNK_BYTES = 8 * 2**20
 """A chunk ends with the image that takes it past this."""
+
+FRAME_START = b"\xff\xd8\xff\xfe\0\x13Upland frame "
+"""Of a JPEG with a comment first, which ends with the name of the video that it is from."""
 
 SAMPLE_CHUNKS = 16
 """How much of its first batch a model may look at to prepare its backbone."""
@@ -40,7 +43,12 @@ Chunk = list[Encoded]
 
 
 def image_digest(data: bytes) -> bytes:
-    return hashlib.sha256(data).digest()[:DIGEST_BYTES]
+    """That of a video's frame ends with the video's name, so that its sitting is known."""
+    digest = hashlib.sha256(data).digest()[:DIGEST_BYTES]
+    if not data.startswith(FRAME_START):
+        return digest
+    ending = FRAME_MARK + data[len(FRAME_START) : len(FRAME_START) + VIDEO_BYTES].ljust(VIDEO_BYTES)
+    return digest[: -len(ending)] + ending
 
 
 def new_batch_id() -> str:

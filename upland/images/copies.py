@@ -5,9 +5,11 @@ import math
 
 from PIL import Image
 
-from upland.images.decoder import upright
+from upland.images.decoder import LEAST_SIZE, narrowed, read
+from upland.images.depth import Deep
+from upland.images.levels import Levels
 
-SIZE = 224
+SIZE = LEAST_SIZE
 """The backbone input that copies are made for. They hold twice its pixels in each direction."""
 
 MAX_PIXELS = 2 * SIZE * 600
@@ -17,8 +19,11 @@ FINE_PIXELS = 2 * SIZE**2
 """The backbone sees each pixel of so small an image, and with it each of JPEG's artefacts."""
 
 
-def reduced_copy(image: Image.Image) -> bytes:
-    """A PNG or JPEG of about 50 kB for a photo, from the result of `decoder.upright`."""
+def reduced_copy(image: Image.Image | Deep) -> bytes:
+    """A PNG or JPEG of about 50 kB for a photo, or a TIFF of a deep image's own type."""
+    if isinstance(image, Deep):
+        factor = math.ceil(math.sqrt(image.samples[..., 0].size / MAX_PIXELS))
+        return image.reduced(factor).to_tiff()
     if (scale := math.sqrt(MAX_PIXELS / (image.width * image.height))) < 1:
         size = max(1, round(image.width * scale)), max(1, round(image.height * scale))
         image = image.resize(size, Image.Resampling.HAMMING, reducing_gap=2)
@@ -36,4 +41,9 @@ def reduced_copy(image: Image.Image) -> bytes:
 
 def of_file(data: bytes) -> bytes:
     """The copy of an encoded image. Raises `Unreadable`."""
-    return reduced_copy(upright(data, SIZE))
+    return reduced_copy(read(data, SIZE).image)
+
+
+def for_viewing(data: bytes, levels: Levels) -> bytes:
+    """The same, but as a model with these `levels` sees it, in a format that browsers show."""
+    return reduced_copy(narrowed(read(data, SIZE).image, levels))

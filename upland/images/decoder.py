@@ -1,22 +1,27 @@
 """The one decoder: any supported file to upright RGB."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import lru_cache
-from io import BytesIO
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from upland.images import depth, limits
-from upland.images.formats import open_image
+from upland.images import colour, limits, optional, tiff
+from upland.images.deep_colour import deep_samples
+from upland.images.depth import Deep, Picture
+from upland.images.formats import format_of, open_image
 from upland.images.item import Unreadable, reason
+from upland.images.levels import Levels
+from upland.images.mending import mended
 
-if TYPE_CHECKING:
-    from PIL.ImageCms import ImageCmsTransform
+REVISION = 2
+"""Raised whenever some file is decoded differently, so that no cached features outlive that."""
+LEAST_SIZE = 224
+"""What is shrunk as it is read is still large enough for a kept copy."""
 
+_DEEP_JPEG = re.compile(rb"\xff[\xc1-\xc3]\0[\x0b\x11][\x09-\x10]")
 _ORIENTATION_TAG = 0x0112
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -29,23 +34,41 @@ _TURNS = {
 }
 
 
-def decode(data: bytes, size: int) -> NDArray[np.uint8]:
+def decode(data: bytes, size: int, levels: Levels = ()) -> NDArray[np.uint8]:
     """An upright, writable H x W x 3 array of the whole image. Raises only `Unreadable`.
 
     `size` is the side that the backbone will resize to. A large image is shrunk by cheap means,
     but no side below twice that, so that the backbone's own filter decides the result.
+    `levels` are a model's, for deep images.
     """
-    return shrunk(upright(data, size), size)
+    return shrunk(narrowed(read(data, size).image, levels), size)
 
 
-def upright(data: bytes, size: int) -> Image.Image:
-    """The image in mode L or RGB, in its own proportions. A large JPEG comes smaller."""
-    with as_unreadable(), open_image(data) as file:
-        if file.format in ("JPEG", "MPO"):
-            file.draft(None, (2 * size, 2 * size))
-        if depth.has_wide_colour(file, data):
-            return _upright(_flatten(depth.narrow_colour(file, data)), file)
-        return as_shown(file)
+def read(data: bytes, size: int) -> Picture:
+    """In mode L or RGB, or else deep; in its own proportions. A large one may come smaller."""
+    limits.check_file_size(len(data))
+    format, side, note = format_of(data), 2 * max(size, LEAST_SIZE), None
+    with as_unreadable():
+        if format == "RAW":
+            return optional.raw(data)
+        if format == "DICOM":
+            return optional.dicom(data, side)
+        if format == "TIFF":
+            if isinstance(found := tiff.read(data, side), Picture):
+                return found
+            note = found
+        try:
+            return Picture(_by_pillow(data, size, side), note)
+        except OSError, ValueError, SyntaxError:
+            if format == "JPEG" and _DEEP_JPEG.search(data):
+                raise Unreadable("a JPEG of over 8 bits; save it as PNG or TIFF") from None
+            if (image := _mended(data, size, side)) is None:
+                raise
+            return Picture(image)
+
+
+def narrowed(image: Image.Image | Deep, levels: Levels) -> Image.Image:
+    return colour.shown(image.narrowed(levels)) if isinstance(image, Deep) else image
 
 
 def shrunk(image: Image.Image, size: int) -> NDArray[np.uint8]:
@@ -63,9 +86,20 @@ def longer_side(data: bytes) -> int:
         return max(file.size)
 
 
-def as_shown(image: Image.Image) -> Image.Image:
-    """What a viewer shows for a PIL image, in mode L or RGB and at full size."""
-    return _upright(_flatten(image), image)
+def as_shown(image: Image.Image, side: int | None = None) -> Image.Image:
+    """What a viewer shows for a PIL image of a byte a sample, in mode L or RGB."""
+    flat, turn = colour.shown(image, side), _TURNS.get(_orientation(image))
+    return flat if turn is None else flat.transpose(turn)
+
+
+def as_deep(image: Image.Image, side: int) -> Deep | None:
+    """For a PIL image of deep grey samples."""
+    if not image.mode.startswith(("I", "F")):
+        return None
+    samples = np.atleast_3d(np.asarray(image))
+    if image.mode == "I" and 0 <= samples.min() <= samples.max() < 2**16:  # As Netpbm comes.
+        samples = samples.astype(np.uint16)
+    return Deep.of(samples, side, orientation=_orientation(image))
 
 
 @contextmanager
@@ -83,39 +117,24 @@ def as_unreadable() -> Iterator[None]:
         raise Unreadable(f"damaged or truncated image ({reason(error)})") from error
 
 
-def _flatten(image: Image.Image) -> Image.Image:
-    image.load()
-    if image.mode.startswith(("I", "F")):
-        image = depth.narrow_grey(image)
-    if image.has_transparency_data:
-        layer = (image.convert("LA") if image.mode == "La" else image).convert("RGBA")
-        white = Image.new("RGB", image.size, "white")
-        white.paste(layer, mask=layer)
-        return white
-    if image.mode in ("L", "RGB"):
-        return image
-    profile = image.info.get("icc_profile")
-    if image.mode == "CMYK" and isinstance(profile, bytes) and (inks := _inks_to_rgb(profile)):
-        return inks.apply(image)
-    return image.convert("L" if image.mode == "1" else "RGB")
+def _by_pillow(data: bytes, size: int, side: int) -> Image.Image | Deep:
+    with open_image(data) as file:
+        if file.format in ("JPEG", "MPO"):
+            file.draft(None, (2 * size, 2 * size))
+        if (samples := deep_samples(file, data)) is None:
+            return as_deep(file, side) or as_shown(file, side)
+        profile = file.info.get("icc_profile")
+        has_alpha, turn = samples.shape[2] in (2, 4), _orientation(file)
+        return Deep.of(samples, side, has_alpha=has_alpha, orientation=turn, profile=profile)
 
 
-@lru_cache(maxsize=4)
-def _inks_to_rgb(profile: bytes) -> ImageCmsTransform | None:
-    """Building a transform costs more than decoding, and a catalogue shares one profile."""
-    from PIL import ImageCms
-
-    try:
-        return ImageCms.buildTransform(
-            BytesIO(profile), ImageCms.createProfile("sRGB"), "CMYK", "RGB"
-        )
-    except ImageCms.PyCMSError:
-        return None
-
-
-def _upright(image: Image.Image, original: Image.Image) -> Image.Image:
-    turn = _TURNS.get(_orientation(original))
-    return image if turn is None else image.transpose(turn)
+def _mended(data: bytes, size: int, side: int) -> Image.Image | Deep | None:
+    for files in mended(data, format_of(data)):
+        with suppress(OSError, ValueError, SyntaxError, Unreadable):
+            image, *others = (_by_pillow(file, size, side) for file in files)
+            if all(np.array_equal(np.asarray(image), np.asarray(other)) for other in others):
+                return image
+    return None
 
 
 def _orientation(image: Image.Image) -> int:

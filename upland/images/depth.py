@@ -1,83 +1,118 @@
-"""Samples wider than a byte, brought down to one."""
+"""An image whose samples are deeper than a byte, until a range brings them down to one."""
 
-from collections.abc import Mapping
-from typing import Any
+import io
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-_PNG_BIT_DEPTH_AT = 24
-_BITS_TAG = 258
-_PHOTOMETRIC_TAG, _WHITE_IS_ZERO = 262, 0
-_PLANAR_TAG, _SEPARATE_PLANES = 284, 2
+from upland.images.levels import Level, Levels, level_for, span_of
+
+BAND_SAMPLES = 2**22
+"""So many are held as float64 at a time."""
+# By EXIF orientation: the axes to flip, after a transposition for those from 5 on.
+_FLIPS = {2: (1,), 3: (0, 1), 4: (0,), 6: (1,), 7: (0, 1), 8: (0,)}
 
 
-def narrow(samples: NDArray[Any]) -> NDArray[np.uint8]:
-    """Scale samples to 0..255.
+@dataclass(frozen=True)
+class Deep:
+    """Upright. Missing samples are NaN."""
 
-    Sensors put 10, 12 or 14 bits in 16-bit files and seldom say so. The depth is therefore
-    taken to be the smallest even number of bits that holds the brightest sample.
-    """
-    if samples.dtype.kind == "f":
-        samples = np.nan_to_num(samples, posinf=0, neginf=0)
-    low, high = samples.min().item(), samples.max().item()
-    if low < 0 or high > 65535:
-        return _stretch(samples, low, high)
-    if samples.dtype.kind == "f" and high <= 1:
-        return _stretch(samples, 0, 1)
-    bits = max(int(high).bit_length(), 1)
-    white = 2 ** (bits + bits % 2) - 1
-    return _stretch(np.arange(white + 1), 0, white)[samples.astype(np.uint16, copy=False)]
+    samples: NDArray[np.float64]
+    """[height, width, 1 or 3]"""
+    alpha: NDArray[np.float64] | None
+    """[height, width, 1], from 0 to 1."""
+    dtype: np.dtype[Any]
+    span: Level
+    white_is_zero: bool = False
+    profile: bytes | None = None
 
+    @classmethod
+    def of(
+        cls,
+        samples: NDArray[Any],
+        side: int,
+        *,
+        has_alpha: bool = False,
+        no_data: float | None = None,
+        orientation: int = 1,
+        **facts: Any,
+    ) -> Self:
+        """From [height, width, bands], with any alpha last. It is shrunk, but not below `side`."""
+        samples = samples.swapaxes(0, 1) if orientation in range(5, 9) else samples
+        samples, alpha = np.flip(samples, _FLIPS.get(orientation, ())), None
+        factor = max(1, min(samples.shape[:2]) // side)
+        kind = "float" if samples.dtype.kind == "f" else samples.dtype.name
+        if has_alpha:
+            samples, alpha = samples[..., :-1], samples[..., -1:]
+            opaque = level_for(Level(kind=kind, black=0, white=float(alpha.max())), ())
+            alpha = opaque.scaled(_means(alpha, factor)) / 255
+        span = span_of(samples, f"{kind} {'grey' if samples.shape[2] == 1 else 'colour'}", no_data)
+        lowest = span.black - (span.white - span.black)  # Or a marker would darken its whole cell.
+        return cls(_means(samples, factor, no_data, lowest), alpha, samples.dtype, span, **facts)
 
-def narrow_grey(image: Image.Image) -> Image.Image:
-    """An image of mode I, I;16 or F as L, or as LA if one of its values is transparent."""
-    samples = np.asarray(image)
-    grey = narrow(samples)
-    # Pillow inverts such a TIFF only at 8 bits or fewer.
-    if _tiff_tags(image).get(_PHOTOMETRIC_TAG) == _WHITE_IS_ZERO:
-        grey = np.invert(grey)
-    result = Image.fromarray(grey)
-    if "transparency" in image.info:
-        result.putalpha(Image.fromarray(samples != image.info["transparency"]))
-    return result
-
-
-def has_wide_colour(image: Image.Image, data: bytes) -> bool:
-    """Whether the file has 16 bits in each of several channels."""
-    if image.mode not in ("RGB", "RGBA"):
-        return False
-    if image.format == "PNG":
-        return data[_PNG_BIT_DEPTH_AT] == 16
-    return 16 in _tiff_tags(image).get(_BITS_TAG, ())
-
-
-def narrow_colour(image: Image.Image, data: bytes) -> Image.Image:
-    """Pillow keeps each sample's high byte, which leaves 12-bit data 16 dark levels."""
-    import imagecodecs  # Few files need it.
-
-    samples = (
-        imagecodecs.png_decode(data) if image.format == "PNG" else imagecodecs.tiff_decode(data)
-    )
-    if _tiff_tags(image).get(_PLANAR_TAG) == _SEPARATE_PLANES:
-        samples = np.moveaxis(samples, 0, -1)
-    if samples.shape[2] == 2:
-        samples = samples[..., [0, 0, 0, 1]]
-    if samples[..., :3].max() >= 2**14:
+    def narrowed(self, levels: Levels) -> Image.Image:
+        """With a byte for each sample."""
+        pixels = level_for(self.span, levels).scaled(self.samples)
+        pixels = np.invert(pixels) if self.white_is_zero else pixels
+        if self.alpha is not None:
+            pixels = np.dstack([pixels, (255 * self.alpha).round().astype(np.uint8)])
+        image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+        image.info["icc_profile"] = self.profile
         return image
-    channels = [narrow(samples[..., :3])]
-    if image.mode == "RGBA":
-        channels.append(narrow(samples[..., 3:]))
-    return Image.fromarray(np.concatenate(channels, axis=2))
+
+    def reduced(self, factor: int) -> Self:
+        alpha = None if self.alpha is None else _means(self.alpha, factor)
+        return replace(self, samples=_means(self.samples, factor), alpha=alpha)
+
+    def to_tiff(self) -> bytes:
+        """In the type that it came in."""
+        import tifffile
+
+        samples, opaque = self.samples, 1
+        if self.dtype.kind != "f":
+            bounds = np.iinfo(self.dtype)
+            samples, opaque = np.nan_to_num(samples, nan=bounds.min).round(), bounds.max
+        grey = "miniswhite" if self.white_is_zero else "minisblack"
+        bands = samples if self.alpha is None else np.dstack([samples, self.alpha * opaque])
+        tifffile.imwrite(
+            file := io.BytesIO(),
+            bands.astype(self.dtype).squeeze(2 if bands.shape[2] == 1 else ()),
+            photometric="rgb" if samples.shape[2] == 3 else grey,
+            planarconfig="contig" if bands.shape[2] > 1 else None,
+            extrasamples=None if self.alpha is None else ["unassalpha"],
+            iccprofile=self.profile,
+            compression="zlib",
+            metadata=None,
+            software=False,
+        )
+        return file.getvalue()
 
 
-def _tiff_tags(image: Image.Image) -> Mapping[int, Any]:
-    return getattr(image, "tag_v2", {})
+class Picture(NamedTuple):
+    """What a file holds, upright."""
+
+    image: Image.Image | Deep
+    note: str | None = None
+    """What was left out of it, in words that fit after "has"."""
 
 
-def _stretch(samples: NDArray[Any], black: float, white: float) -> NDArray[np.uint8]:
-    scale = 255 / ((white - black) or 1)
-    scaled = samples.astype(np.float32) * scale - black * scale
-    result: NDArray[np.uint8] = scaled.round().clip(0, 255).astype(np.uint8)
-    return result
+def _means(
+    samples: NDArray[Any], factor: int, no_data: float | None = None, lowest: float = -np.inf
+) -> NDArray[np.float64]:
+    """Of squares with sides of `factor`, over the samples that are not missing."""
+
+    def sums(part: NDArray[Any]) -> NDArray[np.float64]:
+        for axis in (0, 1) if factor > 1 else ():
+            part = np.add.reduceat(part, range(0, part.shape[axis], factor), axis, np.float64)
+        return part
+
+    rows, means = factor * max(1, BAND_SAMPLES // (factor * samples[0].size)), []
+    for start in range(0, len(samples), rows):
+        part = samples[start : start + rows].astype(np.float64)
+        counts = np.isfinite(part) & (part != no_data) & ((part >= lowest) | (factor == 1))
+        with np.errstate(all="ignore"):
+            means.append(sums(np.where(counts, part, 0)) / sums(counts))
+    return np.concatenate(means)

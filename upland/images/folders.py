@@ -1,5 +1,6 @@
 """Images in the file system. Paths are strings here: `Path` would double the time of a scan."""
 
+import contextlib
 import os
 import stat
 from collections import deque
@@ -7,11 +8,11 @@ from functools import partial
 from pathlib import Path
 
 from upland.images import limits
-from upland.images.formats import HEAD_BYTES, named_as_image, starts_as_image
+from upland.images.formats import HEAD_BYTES, named_as_image, named_as_video, starts_as_image
 from upland.images.item import Item, Unreadable, reason
 from upland.images.marks import MARK, MAX_MARK_BYTES
 from upland.images.names import escape
-from upland.images.tree import Entry, Parts, Tree, is_ignored
+from upland.images.tree import OUTSIDE, Entry, Parts, Tree, Video, is_ignored, named_as_list
 
 
 def read_file(path: str, count: int | None = None) -> bytes:
@@ -23,13 +24,17 @@ def read_file(path: str, count: int | None = None) -> bytes:
                 raise Unreadable("not a regular file")
             if count is None:
                 limits.check_file_size(status.st_size)
-            return file.read(status.st_size if count is None else count)
+            return file.read(status.st_size if count is None else min(count, status.st_size))
     except (OSError, ValueError) as error:
         raise Unreadable(reason(error)) from error
 
 
 def file_item(path: str, label: str | None = None) -> Item:
     return Item(escape(path), label, partial(read_file, path))
+
+
+def video_file(path: str) -> Video:
+    return Video(escape(path), lambda: open(path, "rb", opener=_open_without_waiting))
 
 
 def has_image_content(path: str) -> bool:
@@ -50,6 +55,10 @@ def walk(root: Path, *, by_class: bool) -> Tree:
     while walker.links:
         walker.follow(*walker.links.popleft())
     walker.tree.images.sort(key=lambda entry: entry.parts)
+    if by_class and not walker.tree.branches():
+        with contextlib.suppress(OSError), os.scandir(root.parent) as beside:
+            lists = (entry for entry in beside if named_as_list(entry.name))
+            walker.tree.lists |= {(OUTSIDE, e.name): partial(read_file, e.path) for e in lists}
     return walker.tree
 
 
@@ -108,8 +117,13 @@ class _Walker:
             return []
 
     def _add(self, path: str, real: str, parts: Parts) -> None:
-        if not (named_as_image(parts[-1]) or has_image_content(path)):
+        if named_as_video(parts[-1]):
+            if self._is_new(parts[:-1], real):
+                self.tree.videos[parts] = video_file(path)
+        elif not (named_as_image(parts[-1]) or has_image_content(path)):
             self.tree.other_files.append(parts)
+            if named_as_list(parts[-1]):
+                self.tree.lists[parts] = partial(read_file, path)
         elif self._is_new(parts[:-1], real):
             self.tree.images.append(Entry(parts, escape(path), partial(read_file, path)))
 

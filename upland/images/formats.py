@@ -12,7 +12,7 @@ from PIL import Image, ImageFile
 from upland.images import limits
 from upland.images.item import Unreadable
 
-HEAD_BYTES = 64
+HEAD_BYTES = 132
 
 # The only Pillow plug-ins that see a user's bytes. None of them starts another program.
 _SIGNATURES = {
@@ -27,23 +27,44 @@ _SIGNATURES = {
     "AVIF": rb"....ftyp(avi[fs]|m[is]f1(....){1,6}avi[fs])",
     "HEIF": rb"....ftyp(he[iv][cxms]|m[is]f1)",
 }
-_PATTERNS = {name: re.compile(signature, re.DOTALL) for name, signature in _SIGNATURES.items()}
+# These come first: a DICOM file may start like any other. RAW files in TIFF are told apart later.
+_OPTIONAL = {
+    "DICOM": rb".{128}DICM",
+    "RAW": rb"....ftypcrx |IIR[OS]|MMOR|IIU\0|FUJIFILMCCD-RAW|\0MRM|II.{4}HEAPCCDR",
+}
+_PATTERNS = {n: re.compile(start, re.DOTALL) for n, start in (_OPTIONAL | _SIGNATURES).items()}
+_KNOWN = {
+    "a JPEG XL image": rb"\xff\x0a|\0\0\0\x0cJXL ",
+    "a Photoshop document": rb"8BPS",
+    "an OpenEXR image": rb"v/1\x01",
+    "a FITS image": rb"SIMPLE  =",
+    "a PDF document": rb"%PDF",
+    "a PostScript file": rb"%!PS|\xc5\xd0\xd3\xc6",
+    "a web page": rb"(?i)\s*<(!doctype html|html)",
+    "an SVG drawing or other XML": rb"(\xef\xbb\xbf)?\s*<(svg|\?xml|!--)",
+    "an icon": rb"\0\0\x01\0",
+    "a video": rb"....ftyp|\x1aE\xdf\xa3|RIFF....AVI ",
+    "a pointer of Git LFS to the real file": rb"version https://git-lfs",
+}
 
 _READ = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".webp", ".gif", ".bmp"),
     *(".tif", ".tiff", ".heic", ".heif", ".hif", ".avif", ".jp2", ".j2k"),
-    *(".pbm", ".pgm", ".ppm", ".pnm"),
+    *(".pbm", ".pgm", ".ppm", ".pnm", ".dcm", ".dicom", ".btf", ".lsm"),
+    *(".dng", ".nef", ".nrw", ".arw", ".pef", ".srw", ".cr2", ".cr3", ".orf", ".raf", ".rw2"),
 )
 # Users count these as images too, so they are named as skipped instead of passed over.
-_NOT_READ = (
-    *(".jxl", ".svg", ".eps", ".psd", ".tga", ".exr", ".dcm"),
-    *(".cr2", ".cr3", ".orf", ".raf", ".rw2"),
-)
+_NOT_READ = (".jxl", ".svg", ".eps", ".psd", ".tga", ".exr", ".fits", ".czi", ".nd2", ".lif")
 _SUFFIXES = _READ + _NOT_READ
+_VIDEOS = (".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".mts", ".m2ts", ".mpg", ".wmv")
 
 
 def named_as_image(name: str) -> bool:
     return name.lower().endswith(_SUFFIXES)
+
+
+def named_as_video(name: str) -> bool:
+    return name.lower().endswith(_VIDEOS)
 
 
 def starts_as_image(head: bytes) -> bool:
@@ -51,21 +72,32 @@ def starts_as_image(head: bytes) -> bool:
 
 
 def format_of(data: bytes) -> str | None:
-    """Pillow's name for the format that `data` starts as."""
+    """Pillow's name for the format that `data` starts as; or DICOM, or RAW."""
     head = data[:HEAD_BYTES]
     return next((name for name, pattern in _PATTERNS.items() if pattern.match(head)), None)
+
+
+def is_deep_png(data: bytes) -> bool:
+    return data[12:16] == b"IHDR" and data[24:25] == b"\x10"
+
+
+def may_be_deep(data: bytes) -> bool:
+    """Whether a model's levels may matter to it."""
+    format = format_of(data)
+    is_deep_netpbm = format == "PPM" and not re.match(rb"P[14]|P.\s+\d+\s+\d+\s+255\s", data)
+    return format in ("TIFF", "DICOM", "JPEG2000") or is_deep_png(data) or is_deep_netpbm
 
 
 @contextmanager
 def open_image(data: bytes) -> Iterator[ImageFile.ImageFile]:
     """Parse the header and check the limits. Pixels can be decoded until the block ends."""
     limits.check_file_size(len(data))
-    if (name := format_of(data)) is None:
-        raise Unreadable("not an image in a supported format" if data else "empty file")
+    if (name := format_of(data)) is None or name in _OPTIONAL:
+        raise Unreadable(_what_it_is(data[:HEAD_BYTES]))
     if name == "HEIF":
-        import pillow_heif
+        import pi_heif
 
-        pillow_heif.register_heif_opener()
+        pi_heif.register_heif_opener()
     if data[12:16] == b"IHDR":
         # Opening an animated PNG already allocates its canvas.
         limits.check_pixels(*struct.unpack_from(">II", data, 16))
@@ -73,6 +105,13 @@ def open_image(data: bytes) -> Iterator[ImageFile.ImageFile]:
         image = Image.open(BytesIO(data), formats=[name])
         limits.check_pixels(*image.size)
         yield image
+
+
+def _what_it_is(head: bytes) -> str:
+    kind = next((kind for kind, start in _KNOWN.items() if re.match(start, head, re.DOTALL)), None)
+    if kind:
+        return f"{kind}, not an image that Upland reads; give it as PNG, JPEG or TIFF"
+    return "not an image in a supported format; save it as PNG or TIFF" if head else "empty file"
 
 
 class _PixelLimit:

@@ -6,13 +6,16 @@ Errors here lack their subject; `Archive` puts the file's name in front.
 import bz2
 import gzip
 import lzma
+import os
 import posixpath
 import shutil
+import struct
 import tarfile
 import tempfile
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import partial
 from typing import IO, Any, NamedTuple
 
@@ -21,6 +24,8 @@ from upland.images import limits
 from upland.images.formats import HEAD_BYTES
 
 _ZIP_ENCRYPTED, _ZIP_UTF8 = 0x1, 0x800
+_DEFLATE64, _ZIP_LENGTHS_AT = 9, 26
+_DEFLATE64_PIECE_BYTES = 2048  # These can become 60 MB, and the inflater takes no bound.
 _PACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
@@ -38,7 +43,7 @@ class Member(NamedTuple):
     read: Callable[[int], bytes] | None = None  # gives the first so many bytes of a file
 
 
-def zip_members(file: IO[bytes], files: ExitStack) -> Iterator[Member]:
+def zip_members(file: IO[bytes], files: ExitStack, encoding: str | None = None) -> Iterator[Member]:
     archive = files.enter_context(zipfile.ZipFile(file))
     members = archive.infolist()
     _check_limits(len(members), sum(member.file_size for member in members))
@@ -46,9 +51,15 @@ def zip_members(file: IO[bytes], files: ExitStack) -> Iterator[Member]:
         if member.flag_bits & _ZIP_ENCRYPTED:
             raise UsageError(f"has a password; {_UNPACK}")
         # With other methods, zipfile puts no bound on what a member expands to.
-        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, _DEFLATE64):
             raise UsageError(f"is compressed with a method other than Deflate; {_UNPACK}")
-        yield Member(_zip_name(member), member.file_size, partial(_read_zip, archive, member))
+        is_wide = member.compress_type == _DEFLATE64
+        read = (
+            partial(_read_deflate64, file, member)
+            if is_wide
+            else partial(_read_zip, archive, member)
+        )
+        yield Member(_zip_name(member, encoding), member.file_size, read)
 
 
 def tar_members(file: IO[bytes], files: ExitStack) -> Iterator[Member]:
@@ -131,14 +142,45 @@ def _check_end(stream: IO[bytes], end: int) -> None:
         raise EOFError("it ends early")
 
 
-def _zip_name(member: zipfile.ZipInfo) -> str:
+def _zip_name(member: zipfile.ZipInfo, encoding: str | None) -> str:
     name = member.filename
-    if not member.flag_bits & _ZIP_UTF8 and not name.isascii():
-        # macOS and Info-ZIP write UTF-8 without setting the flag that says so.
-        with suppress(UnicodeError):
-            name = name.encode("cp437").decode()
+    # zipfile has put the name of the Unicode field in place of the original, if there is one.
+    if not (member.flag_bits & _ZIP_UTF8 or name.isascii() or name != member.orig_filename):
+        name = _decoded_name(name.encode("cp437"), encoding)
     # PowerShell writes backslashes.
     return name.replace("\\", "/")
+
+
+def _decoded_name(name: bytes, encoding: str | None) -> str:
+    """macOS and Info-ZIP write UTF-8 without setting the flag that says so."""
+    try:
+        return name.decode(encoding or "utf-8")
+    except UnicodeError:
+        problem = (
+            f"that are not {encoding}"
+            if encoding
+            else "in a Windows code page, and does not say which"
+        )
+        raise UsageError(
+            f"has names {problem}; give --zip-encoding, such as cp850 for Western Europe, cp866 "
+            "for Russian, gbk, big5, cp932 for Japanese or cp949 for Korean"
+        ) from None
+
+
+def _read_deflate64(file: IO[bytes], member: zipfile.ZipInfo, count: int) -> bytes:
+    """Windows Explorer packs large zips so, and zipfile cannot read them."""
+    import inflate64
+
+    file.seek(member.header_offset + _ZIP_LENGTHS_AT)
+    file.seek(sum(struct.unpack("<HH", file.read(4))), os.SEEK_CUR)
+    inflater, data, left = inflate64.Inflater(), bytearray(), member.compress_size
+    wanted = min(count, member.file_size)
+    while len(data) < wanted and (piece := file.read(min(left, _DEFLATE64_PIECE_BYTES))):
+        data += inflater.inflate(piece)
+        left -= len(piece)
+    if len(data) < wanted or (wanted == member.file_size and zlib.crc32(data) != member.CRC):
+        raise zipfile.BadZipFile("its checksum is wrong")
+    return bytes(data[:wanted])
 
 
 def _read_zip(archive: zipfile.ZipFile, member: zipfile.ZipInfo, count: int) -> bytes:

@@ -1,11 +1,15 @@
 """Images that a program already holds, as items like any other."""
 
+import bisect
+import io
 import os
 import struct
+import sys
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,13 +17,13 @@ from PIL import Image
 
 from upland.errors import UsageError
 from upland.images import limits
-from upland.images.decoder import as_shown, as_unreadable
+from upland.images.decoder import as_deep, as_shown, as_unreadable
 from upland.images.folders import file_item
 from upland.images.item import Item
 from upland.images.names import class_name, escape
 from upland.images.scanner import absolute
 
-ImageLike = str | os.PathLike[str] | bytes | Image.Image | NDArray[Any]
+ImageLike = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | NDArray[Any]
 Labels = str | int | Iterable[str | int]
 
 _PNG_COLOUR_TYPES = {1: 0, 3: 2, 4: 6}  # by number of channels
@@ -33,8 +37,10 @@ def from_memory(
 
     Arrays and PIL images are not copied: they are encoded when the item is read.
     """
+    labels = _plain(labels)
     listed = isinstance(labels, Iterable) and not isinstance(labels, str | bytes)
-    each = _separate(images, one_label_each=listed)
+    is_one = _is_tensor(images) and isinstance(labels, list) and len(labels) == 1
+    each = _separate(images, one_label_each=listed and not is_one)
     names: list[str | None]
     if listed and isinstance(labels, Iterable):
         names = [_label(label) for label in labels]
@@ -45,9 +51,62 @@ def from_memory(
     return [_item(image, f"image {index}", names[index]) for index, image in enumerate(each)]
 
 
-def _separate(images: object, *, one_label_each: bool) -> list[object]:
-    if isinstance(images, str | bytes | bytearray | memoryview):
+def from_dataset(dataset: Any, *, with_labels: bool) -> list[Item]:
+    """A torch data set of images, or of pairs with labels. Numbers stand for its `classes`.
+
+    Its images are fetched again when they are read, so that they need not all fit in memory.
+    """
+    items = []
+    can_index = not isinstance(dataset, sys.modules["torch"].utils.data.IterableDataset)
+    for index, example in enumerate(
+        map(dataset.__getitem__, range(len(dataset))) if can_index else dataset
+    ):
+        image, label = _pair(example)
+        if with_labels and label is None:
+            raise UsageError("the data set gives no labels; have it give pairs of image and label")
+        if isinstance(label := _plain(label), int) and 0 <= label < len(
+            names := _classes(dataset, index)
+        ):
+            label = names[label]
+        item = _item(image, f"image {index}", _label(label) if with_labels else None)
+        items.append(replace(item, reader=partial(_fetch, dataset, index)) if can_index else item)
+    return items
+
+
+def _classes(dataset: Any, index: int) -> Any:
+    """The names for an example's number. The parts of a joined data set each have their own."""
+    if hasattr(dataset, "classes"):
+        return dataset.classes
+    if hasattr(dataset, "indices"):
+        return _classes(dataset.dataset, dataset.indices[index])
+    if ends := getattr(dataset, "cumulative_sizes", None):
+        part = bisect.bisect_right(ends, index)
+        return _classes(dataset.datasets[part], index - [0, *ends][part])
+    return ()
+
+
+def _pair(example: Any) -> tuple[Any, Any]:
+    if isinstance(example, Mapping):
+        return example.get("image"), example.get("label")
+    return (
+        (example[0], example[1])
+        if isinstance(example, tuple | list) and example[1:]
+        else (example, None)
+    )
+
+
+def _fetch(dataset: Any, index: int) -> bytes:
+    return _item(_pair(dataset[index])[0], f"image {index}", None).read()
+
+
+def _separate(images: Any, *, one_label_each: bool) -> list[object]:
+    if isinstance(images, str | bytes | bytearray | memoryview) or hasattr(images, "read"):
         return [images]
+    if _is_tensor(images):
+        is_stack = images.ndim == 4 or (
+            images.ndim == 3 and not _has_channels(images, one_label_each)
+        )
+        return list(images) if is_stack else [images]
     if not isinstance(images, np.ndarray):
         return list(images) if isinstance(images, Iterable) else [images]
     if images.ndim == 3 and images.shape[2] not in _CHANNELS:
@@ -61,13 +120,41 @@ def _separate(images: object, *, one_label_each: bool) -> list[object]:
     return list(images) if images.ndim == 4 or is_list else [images]
 
 
+def _is_tensor(value: object) -> bool:
+    """Whoever has a tensor has imported torch."""
+    return (torch := sys.modules.get("torch")) is not None and isinstance(value, torch.Tensor)
+
+
+def _has_channels(tensor: Any, one_label_each: bool) -> bool:
+    return tensor.shape[2] in _CHANNELS or (tensor.shape[0] in _CHANNELS and not one_label_each)
+
+
+def _as_array(tensor: Any) -> NDArray[Any]:
+    """torch has channels first."""
+    tensor = tensor.detach().cpu()
+    array: NDArray[Any] = (tensor.float() if tensor.is_floating_point() else tensor).numpy()
+    return array.transpose(1, 2, 0) if array.ndim == 3 and len(array) in _CHANNELS else array
+
+
+def _plain(value: Any) -> Any:
+    """An array, a tensor or a data frame as lists; one with no axes as its value."""
+    value = value.to_numpy() if hasattr(value, "to_numpy") else value
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
 def _label(label: object) -> str:
+    if isinstance(label := _plain(label), list | tuple) and len(label) == 1:  # From shape (n, 1)
+        (label,) = label
     if isinstance(label, bool) or not isinstance(label, str | int | np.integer):
         raise UsageError(f"a label is of type {type(label).__name__}; give text or an integer")
     return class_name(str(label))
 
 
-def _item(image: object, source: str, label: str | None) -> Item:
+def _item(image: Any, source: str, label: str | None) -> Item:
+    if _is_tensor(image):
+        image = _as_array(image)
+    elif hasattr(image, "read") and not isinstance(image, Image.Image):
+        image = _content(image, source)
     if isinstance(image, str | os.PathLike):
         path = str(absolute(image))
         if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on an overlong name)
@@ -82,8 +169,19 @@ def _item(image: object, source: str, label: str | None) -> Item:
         return Item(source, label, partial(_encode_array, image))
     raise UsageError(
         f"{source} is of type {type(image).__name__}; "
-        "give a path, bytes, a PIL image or a NumPy array"
+        "give a path, a file, bytes, a PIL image, a NumPy array or a tensor"
     )
+
+
+def _content(file: Any, source: str) -> bytes:
+    """All of it, since a buffer that was just written stands at its end."""
+    if isinstance(file, io.TextIOBase):
+        raise UsageError(f"{source} is open as text; open it with 'rb'")
+    if getattr(file, "closed", False):
+        raise UsageError(f"{source} is a closed file; give it open, or give its path")
+    if getattr(file, "seekable", bool)():
+        file.seek(0)
+    return bytes(file.read(limits.MAX_FILE_BYTES + 1))
 
 
 def _check_array(array: NDArray[Any], source: str) -> None:
@@ -114,6 +212,8 @@ def _checked(data: bytes) -> bytes:
 def _encode_pil(image: Image.Image) -> bytes:
     limits.check_pixels(*image.size)
     with as_unreadable():
+        if deep := as_deep(image, max(image.size)):
+            return _checked(deep.to_tiff())
         return _encode_array(np.asarray(as_shown(image)))
 
 

@@ -1,42 +1,39 @@
-"""CSV files of paths and labels, as spreadsheets save them."""
+"""Lists of paths and labels, as spreadsheets and labelling tools save them."""
 
+import collections
+import contextlib
 import csv
 import io
+import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from upland.errors import UplandError, UsageError
 from upland.images import limits
-from upland.images.folders import file_item
-from upland.images.formats import named_as_image
-from upland.images.item import Listing, reason
-from upland.images.lookup import FileLookup
+from upland.images.columns import COLD, HOT, Columns, Line, find_columns
+from upland.images.folders import read_file
+from upland.images.item import reason
 from upland.images.names import class_name, escape, some
+from upland.images.reading import AS_USUAL, Reading
 
+FIRST_ROWS = 200
 _DELIMITERS = ",;\t|"
-_MAX_TITLE_ROWS = 50
-# Headings in falling order of certainty: a table with both path and image means the first.
-_PATH_HEADINGS = (
-    {"path"},
-    {"filepath", "imagepath", "imgpath", "paths", "filepaths"},
-    {"file", "filename", "image", "imagefile", "imagename", "img", "photo"},
-    {"imageid", "id"},
-)
-_LABEL_HEADINGS = ({"label"}, {"labels", "class", "classname", "category"})
 _YES, _NO = {"true", "1", "yes"}, {"false", "0", "no", ""}
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-
-
-class _Columns(NamedTuple):
-    delimiter: str
-    path: int
-    label: int | None
-    width: int
-    first_line: int
-    header: list[str] | None
+# A formula's error in any language, such as #REF! or #WERT!; and those without a mark at the end.
+_ERROR = re.compile(r"#[^a-z!?]+[!?]|#(N/[ABD]|NV|I/T|Н/Д|SAKNAS|GETTING_DATA)|Err:\d{3}")  # noqa: RUF001
+_LEFT_OUT = {
+    "unknown": "rows marked unknown are left out: line {}; "
+    "clear that mark where you have put the label right",
+    "incomplete": "rows without a path or label are left out: line {}",
+    "error": "rows with a spreadsheet's error, such as #N/A, are left out: line {}",
+    "several": "rows with several labels are left out: line {}",
+    "denied": "rows with a confidence of 0 are left out: line {}",
+}
 
 
 class Row(NamedTuple):
@@ -55,60 +52,93 @@ def is_table(path: Path) -> bool:
     return path.suffix.lower() in (".csv", ".tsv")
 
 
-def read_table(path: Path, *, with_labels: bool) -> Listing:
-    """The images that a CSV file names, sorted by path. Missing ones stay in the list."""
-    rows, warnings = read_rows(path, files := FileLookup(path.parent), with_labels=with_labels)
-    if rows and not files.found_any:
-        raise UsageError(
-            f"{escape(str(path))}: none of its files exists, the first being "
-            f"{escape(rows[0].path)}; write paths relative to the CSV file"
+class Table:
+    """Errors and warnings begin with `shown`."""
+
+    def __init__(self, shown: str, read: Callable[[int], bytes]) -> None:
+        """`read` gives so many of the file's first bytes."""
+        self.shown, self._read = shown, read
+        self._is_json = shown.lower().endswith((".json", ".jsonl"))
+        with self._named():
+            start = "" if self._is_json else read(limits.MIB).decode("utf-8-sig", "replace")
+            delimiters = _DELIMITERS + " " * shown.lower().endswith(".txt")
+            self.starts = (
+                {",": self._records[:FIRST_ROWS]}
+                if self._is_json
+                else {d: list(islice(_rows(start, d), FIRST_ROWS)) for d in delimiters}
+            )
+            """The first rows, as each delimiter would part them."""
+
+    @cached_property
+    def _text(self) -> str:
+        return _text(self._read(limits.MAX_CSV_BYTES + 1))
+
+    @cached_property
+    def _records(self) -> list[Line]:
+        return _records(self._text)
+
+    @classmethod
+    def at(cls, path: Path) -> Table:
+        return cls(escape(str(path)), partial(read_file, str(path)))
+
+    def columns(self, with_labels: bool, reading: Reading) -> Columns:
+        with self._named():
+            return find_columns(self.starts, with_labels, reading)
+
+    def rows(
+        self, find: Callable[[str], str], *, with_labels: bool, reading: Reading = AS_USUAL
+    ) -> tuple[list[Row], list[str]]:
+        """The rows that count, and warnings of the others. `find` gives the path for a cell."""
+        with self._named():
+            text = self._text
+        columns = self.columns(with_labels, reading)
+        lines = self._records if self._is_json else _rows(text, columns.delimiter, strict=True)
+        rows, left_out = [], collections.defaultdict(list)
+        headings = (
+            [heading.lower() for heading in columns.header or ()]
+            if columns.label is not None
+            else []
         )
-    items = (file_item(row.path, row.label) for row in rows)
-    return Listing(sorted(items, key=lambda item: item.source), warnings)
-
-
-def read_rows(path: Path, files: FileLookup, *, with_labels: bool) -> tuple[list[Row], list[str]]:
-    """The rows that count, and warnings of the others."""
-    shown = escape(str(path))
-    try:
-        rows, incomplete, unknown = _read(_text(path), files, with_labels)
-    except UplandError as error:
-        raise UsageError(f"{shown}: {error}") from None
-    warnings = []
-    if unknown:
-        warnings.append(
-            f"{shown}: rows marked unknown are left out: line {some(map(str, unknown))}; "
-            "clear that mark where you have put the label right"
+        with self._named():
+            for line, cells in lines:
+                if line < columns.first_line or cells == columns.header:
+                    continue
+                try:
+                    name, labels = _path_and_labels(cells, columns)
+                    named = dict(zip(headings, cells, strict=False))
+                    if fault := _fault(name, labels if with_labels else ["-"], named):
+                        left_out[fault].append(str(line))
+                    else:
+                        label = class_name(labels[0]) if with_labels else None
+                        rows.append(Row(name, find(name), label))
+                except UplandError as error:
+                    raise UsageError(f"line {line}: {error}") from None
+            if len(left_out["several"]) > len(rows):
+                raise UsageError("most rows have several labels; keep one for each image")
+        said = (text.format(some(left_out[f])) for f, text in _LEFT_OUT.items() if left_out[f])
+        warnings = [f"{self.shown}: {text}" for text in said]
+        return rows, warnings + [f"{self.shown} names no images; add rows of path,label"] * (
+            not rows
         )
-    if incomplete:
-        warnings.append(
-            f"{shown}: rows without a path or label are left out: line {some(map(str, incomplete))}"
-        )
-    if not rows:
-        warnings.append(f"{shown} names no images; add rows of path,label")
-    return rows, warnings
 
-
-def _read(
-    text: str, files: FileLookup, with_labels: bool
-) -> tuple[list[Row], list[int], list[int]]:
-    columns = _find_columns(text, with_labels)
-    headings = [heading.lower() for heading in columns.header or ()] if with_labels else []
-    rows, incomplete, unknown = [], [], []
-    for line, cells in _rows(text, columns.delimiter, strict=True):
-        if line < columns.first_line or cells == columns.header:
-            continue
+    @contextlib.contextmanager
+    def _named(self) -> Iterator[None]:
         try:
-            name, label = map(_plain, _path_and_label(cells, columns))
-            if not name or (with_labels and not label):
-                incomplete.append(line)
-            elif "unknown" in headings and _is_unknown(dict(zip(headings, cells, strict=False))):
-                unknown.append(line)
-            else:
-                rows.append(Row(name, files.find(name), class_name(label) if with_labels else None))
+            yield
         except UplandError as error:
-            raise UsageError(f"line {line}: {error}") from None
-    return rows, incomplete, unknown
+            raise UsageError(f"{self.shown}: {error}") from None
+
+
+def _fault(name: str, labels: list[str], row: dict[str, str]) -> str | None:
+    if not (name and labels):
+        return "incomplete"
+    if _ERROR.fullmatch(name) or _ERROR.fullmatch(labels[0]):
+        return "error"
+    if len(labels) > 1 or labels[0].startswith('{"choices"'):  # Label Studio's
+        return "several"
+    if "labelname" in row and row.get("confidence") == "0":  # Open Images' "checked, and absent"
+        return "denied"
+    return "unknown" if _is_unknown(row) else None
 
 
 def _plain(text: str) -> str:
@@ -123,13 +153,11 @@ def _is_unknown(row: dict[str, str]) -> bool:
     return flag in _YES
 
 
-def _text(path: Path) -> str:
+def _text(data: bytes) -> str:
+    if len(data) > limits.MAX_CSV_BYTES:
+        raise UsageError(f"over {limits.MAX_CSV_BYTES // limits.MIB} MiB; split it")
     try:
-        if path.stat().st_size > limits.MAX_CSV_BYTES:
-            raise UsageError(f"over {limits.MAX_CSV_BYTES // limits.MIB} MiB; split it")
-        text = path.read_bytes().decode("utf-8-sig")
-    except OSError as error:
-        raise UsageError(f"{reason(error)}; check the file") from error
+        text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise UsageError(f"line {line} is not UTF-8 text; save it as CSV UTF-8") from error
@@ -138,7 +166,7 @@ def _text(path: Path) -> str:
     return text
 
 
-def _rows(text: str, delimiter: str, *, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+def _rows(text: str, delimiter: str, *, strict: bool = False) -> Iterator[Line]:
     """The rows that are not blank, each with its first line and without trailing empty cells."""
     lines = io.StringIO(text, newline="")
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
@@ -156,51 +184,52 @@ def _rows(text: str, delimiter: str, *, strict: bool = False) -> Iterator[tuple[
             raise UsageError(f"line {line}: {reason(error)}; check its quotes") from error
 
 
-def _find_columns(text: str, with_labels: bool) -> _Columns:
-    start = text[: limits.MIB]
-    rows = [
-        (delimiter, line, cells)
-        for delimiter in _DELIMITERS
-        for line, cells in islice(_rows(start, delimiter), _MAX_TITLE_ROWS)
-    ]
-    # Among readings of one line, the right delimiter gives the most cells.
-    rows.sort(key=lambda row: (row[1], -len(row[2])))
-    for delimiter, line, cells in rows:
-        if any(map(named_as_image, cells)):
-            continue
-        path = _column(cells, _PATH_HEADINGS)
-        if path is None:
-            continue
-        label = _column(cells, _LABEL_HEADINGS) if with_labels else None
-        if label is not None or not with_labels:
-            return _Columns(delimiter, path, label, len(cells), line + 1, cells)
-    # Without a header, only a table that starts with an image and one other cell is certain.
-    for delimiter, line, cells in rows:
-        images = [index for index, cell in enumerate(cells) if named_as_image(cell)]
-        if line == rows[0][1] and len(images) == 1 and (len(cells) == 2 or not with_labels):
-            label = 1 - images[0] if with_labels else None
-            return _Columns(delimiter, images[0], label, len(cells), line, None)
-    found = f"it starts with {rows[0][0].join(rows[0][2])[:60]!r}" if rows else "it is empty"
-    raise UsageError(f"no columns called path and label ({found}); add that header")
+def _records(text: str) -> list[Line]:
+    """JSON objects, a line each or in one list, as rows under a header at line 0."""
+    try:
+        lines = [(n, line) for n, line in enumerate(text.split("\n"), 1) if line.strip()]
+        is_list = text.lstrip().startswith("[")
+        records = (
+            [*enumerate(json.loads(text), 1)] if is_list else [(n, json.loads(t)) for n, t in lines]
+        )
+        records = [(number, _flat(record)) for number, record in records]
+        header = [*{key: None for _, record in records[:FIRST_ROWS] for key, _ in record.items()}]
+        rows = [(n, [_as_cell(record.get(key)) for key in header]) for n, record in records]
+    except ValueError, AttributeError, LookupError, TypeError, RecursionError:
+        raise UsageError(
+            "not a list of JSON objects, or one on each line; export it as CSV"
+        ) from None
+    return [(0, header), *rows]
 
 
-def _column(cells: list[str], headings: tuple[set[str], ...]) -> int | None:
-    plain = [re.sub(r"[\W_]", "", cell).lower() for cell in cells]
-    for names in headings:
-        matches = [index for index, cell in enumerate(plain) if cell in names]
-        if len(matches) > 1:
-            rivals = some(repr(cells[index]) for index in matches)
-            raise UsageError(f"the columns {rivals} mean the same; rename all but one")
-        if matches:
-            return matches[0]
-    return None
+def _flat(record: Any) -> Any:
+    """Label Studio's full export nests each image and its choices."""
+    if not {"data", "annotations"} <= record.keys():
+        return record
+    results = (result for each in record["annotations"] for result in each["result"])
+    choices = {choice for result in results for choice in result["value"].get("choices", ())}
+    return record["data"] | {"label": sorted(choices)}
 
 
-def _path_and_label(cells: list[str], columns: _Columns) -> tuple[str, str]:
-    if columns.label is not None and len(cells) > columns.width:
+def _as_cell(value: object) -> str:
+    if isinstance(value, list):
+        return (
+            json.dumps({"choices": value}) if len(value) > 1 else _as_cell(next(iter(value), None))
+        )
+    return "" if value is None else value.strip() if isinstance(value, str) else json.dumps(value)
+
+
+def _path_and_labels(cells: list[str], columns: Columns) -> tuple[str, list[str]]:
+    if (columns.label is not None or columns.is_one_hot) and len(cells) > columns.width:
         raise UsageError(
             f"{len(cells)} cells under {columns.width} columns; name every column, and put "
             f"quotes round a value that holds {columns.delimiter!r}"
         )
     padded = cells + [""] * (columns.width - len(cells))
-    return padded[columns.path], "" if columns.label is None else padded[columns.label]
+    labels = [] if columns.label is None else [padded[columns.label]]
+    for place, heading in enumerate(columns.header or ()) if columns.is_one_hot else ():
+        if place != columns.path and (mark := padded[place].lower()) not in COLD:
+            if mark not in HOT:
+                raise UsageError(f"{padded[place]!r} under {heading} is not clear; write 1 or 0")
+            labels.append(heading)
+    return _plain(padded[columns.path]), [_plain(label) for label in labels if label]

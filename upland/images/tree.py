@@ -1,19 +1,26 @@
 """What a folder and an archive have in common: images at relative paths."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from upland.errors import UsageError
 from upland.images.names import escape, some
 
 Parts = tuple[str, ...]
 
+OUTSIDE = ".."
+"""The first part of a list that lies beside the tree."""
+_LIST = re.compile(r"(\.[ct]sv|\.jsonl?|(labels?|annotations?|train|val|test|list)\.txt)$", re.I)
+
 _SYSTEM_NAMES = frozenset(
     {
         "__macosx",
         "__pycache__",
-        "@eadir",
+        *("@eadir", "#recycle", "#snapshot", "@tmp", "@sharebin"),  # Synology
+        *("@recycle", "@recently-snapshot", "@__thumb", "@transcode"),  # QNAP
+        *("~snapshot", "network trash folder", "temporary items", "recycler", "found.000"),
         "$recycle.bin",
         "desktop.ini",
         "lost+found",
@@ -31,6 +38,15 @@ def is_ignored(name: str) -> bool:
     return name.startswith(".") or name.lower() in _SYSTEM_NAMES
 
 
+def named_as_list(name: str) -> bool:
+    return bool(_LIST.search(name))
+
+
+class Video(NamedTuple):
+    source: str
+    open: Callable[[], IO[bytes]]
+
+
 class Entry(NamedTuple):
     parts: Parts
     source: str
@@ -46,6 +62,10 @@ class Tree:
     other_files: list[Parts] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     marks: dict[Parts, Callable[[], bytes]] = field(default_factory=dict)  # by folder
+    lists: dict[Parts, Callable[[int], bytes]] = field(default_factory=dict)
+    """Files that may hold labels. Each function gives so many of the first bytes."""
+    videos: dict[Parts, Video] = field(default_factory=dict)
+    """Until their frames have joined the images."""
 
     def branches(self) -> list[str]:
         """The top folders that hold images."""
@@ -67,6 +87,8 @@ class Tree:
             [parts[1:] for parts in self.other_files if within(parts)],
             self.warnings,
             {parts[1:]: reader for parts, reader in self.marks.items() if parts[:1] == (name,)},
+            {at[1:]: read for at, read in self.lists.items() if within(at)}
+            | {(OUTSIDE, *at): read for at, read in self.lists.items() if len(at) == 1},
         )
 
     def descend(self, names: Iterable[str]) -> Tree:

@@ -45,7 +45,7 @@ def explain(
     (answer,) = snapshot.predict(chunk, top)
     if isinstance(answer, Skipped):
         raise cannot_read(answer)
-    image = decode(chunk[0].data, snapshot.backbone.spec.size)
+    image = decode(chunk[0].data, snapshot.backbone.spec.size, snapshot.backbone.spec.levels)
     features = _features(snapshot, [image])
 
     def neighbours(history: History) -> list[Neighbour]:

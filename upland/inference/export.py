@@ -25,7 +25,7 @@ class Whole(nn.Module):
 
 
 def export(snapshot: Snapshot, path: Path, unknown_rate: float) -> None:
-    """Input `images` is uint8 [n, height, width, 3]. The metadata holds `classes`, as JSON."""
+    """Input `images` is uint8 [n, height, width, 3]. Metadata has `classes` and `levels`."""
     example = torch.zeros(2, 67, 71, 3, dtype=torch.uint8)
     free = dict.fromkeys(range(3), torch.export.Dim.DYNAMIC)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -43,7 +43,9 @@ def export(snapshot: Snapshot, path: Path, unknown_rate: float) -> None:
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # Stack traces, with this machine's paths.
     program.model.metadata_props.update(
-        classes=json.dumps(snapshot.classes), version=str(snapshot.version)
+        classes=json.dumps(snapshot.classes),
+        version=str(snapshot.version),
+        levels=json.dumps([level.model_dump() for level in snapshot.backbone.spec.levels]),
     )
     with replacing(path) as draft:
         program.save(draft, external_data=False)

@@ -1,5 +1,7 @@
 """Answering from a version."""
 
+import functools
+import logging
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -25,6 +27,8 @@ from upland.storage.history import History, VersionName
 from upland.storage.repository import Repository
 from upland.storage.version import Version
 from upland.unknown import is_unknown
+
+log = logging.getLogger(__name__)
 
 CLOSE_CALL = 0.6
 """If the runner-up has this share of the winner's probability, float32 decides.
@@ -104,6 +108,8 @@ class Snapshot:
             Encoded(str(place), "", image.data, image.problem) for place, image in enumerate(chunk)
         ]
         found = extract(numbered, self.backbone, precision, cache)
+        for note in found.notes:
+            _say_once(note)
         skipped = {
             int(image.path): Skipped(path=chunk[int(image.path)].source, reason=image.reason)
             for image in found.skipped
@@ -112,6 +118,11 @@ class Snapshot:
             nothing = np.zeros((0, len(self.classes)), np.float32)
             return Classified(nothing, nothing[:, 0], skipped)
         return Classified(*self.scorer.classify(found.features), skipped)
+
+
+@functools.cache
+def _say_once(note: str) -> None:
+    log.warning("warning: an image has %s; the same goes for any like it", note)
 
 
 class Predictor:

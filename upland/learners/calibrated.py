@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple, replace
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -105,7 +106,8 @@ class Calibrated:
 
     def held_out(self, rows: ByClass, memory: ClassMemory) -> HeldOut:
         """The method's scores for rows that neither it nor the backbone has seen the like of."""
-        together = sittings(*joined(rows))
+        videos = np.concatenate([memory.videos(column, len(own)) for column, own in rows.items()])
+        together = sittings(*joined(rows), videos)
         trained = torch.cat([memory.trained_on(column, len(own)) for column, own in rows.items()])
         fresh = ~torch.isin(together, together[trained])
         positions, scores = self.method.held_out(rows, together)

@@ -8,10 +8,19 @@ from typing import Literal
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from upland.examples import NO_IMAGES, Examples, Fingerprints, Members, as_bytes, fingerprints
+from upland.examples import (
+    NO_IMAGES,
+    Examples,
+    Fingerprints,
+    Members,
+    as_bytes,
+    fingerprints,
+    videos,
+)
 
 Selection = Literal["random", "herding"]
 
@@ -112,6 +121,9 @@ class ClassMemory:
 
     def exemplars(self, column: int, limit: int | None = None) -> Tensor:
         return torch.from_numpy(self._classes[column].exemplars(limit)).float()
+
+    def videos(self, column: int, limit: int) -> NDArray[np.int64]:
+        return videos(self._classes[column].digests[:limit])
 
     def trained_on(self, column: int, limit: int) -> Tensor:
         """Marks those of a class's first rows that the backbone was trained on."""

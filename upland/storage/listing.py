@@ -57,7 +57,7 @@ def write_pictures(
         labels.setdefault(example.id, []).append(example.label)
     for key, picture in repository.pictures(history, map(bytes.fromhex, labels)):
         for label in labels[key]:
-            suffix = "png" if format_of(picture) == "PNG" else "jpg"
+            suffix = {"PNG": "png", "TIFF": "tif"}.get(format_of(picture) or "", "jpg")
             if not (file := folders.of[label] / f"{key}.{suffix}").exists():
                 file = folders.add(file.parent, file.name, partial(write_new, picture))
             files[key, label] = str(file)

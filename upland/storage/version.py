@@ -13,6 +13,7 @@ from pydantic import TypeAdapter
 from upland.backbones.spec import BackboneSpec
 from upland.errors import UsageError
 from upland.examples import Digests, Examples, Members, Sources, as_bytes, as_digests
+from upland.images.levels import Levels
 from upland.settings import Settings
 from upland.storage.blobs import Blobs, Pages, StoredBlobs, cuts_by_content
 from upland.storage.format import ClassRecord, Manifest
@@ -75,6 +76,10 @@ class Version:
     def is_whole(self) -> bool:
         """Whether the learner is all there, as it is in the current version."""
         return set(self.derived) <= set(self.learner)
+
+    @property
+    def levels(self) -> Levels:
+        return self.backbone.levels if self.backbone else ()
 
     @property
     def images(self) -> int:

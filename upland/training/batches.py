@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from upland.backbones.extracted import Extracted, none_readable
 from upland.errors import UsageError
 from upland.examples import Edit, Examples
+from upland.images.levels import Levels, joined
 from upland.records import Skipped
 from upland.storage.version import Version
 from upland.training.plan import Plan, joined_sources, refuse_near_twins, with_sources
@@ -43,6 +44,18 @@ class Batch:
         return {row[0]: row[3] for part in self.readable_parts(version) for row in part.rows()}
 
     @property
+    def spans(self) -> Levels:
+        return joined(span for part in self.parts for span in part.spans)
+
+    @property
+    def notes(self) -> list[str]:
+        """Each kind is said once."""
+        notes = {note: source for part in self.parts for note, source in part.notes.items()}
+        return [
+            f"{source} has {note}; the same goes for any like it" for note, source in notes.items()
+        ]
+
+    @property
     def skipped(self) -> tuple[Skipped, ...]:
         return tuple(image for part in self.parts for image in part.skipped)
 
@@ -58,7 +71,7 @@ def plan_learning(version: Version, batch: Batch) -> Plan:
         rows[digest][name] = row
     # For each image, the sources that it comes from under each label.
     given: dict[bytes, dict[str, list[str]]] = collections.defaultdict(dict)
-    new, warnings = collections.defaultdict(list), list(batch.warnings)
+    new, warnings = collections.defaultdict(list), [*batch.warnings, *batch.notes]
     for digest, label, source, features in (row for part in parts for row in part.rows()):
         if label not in given[digest] and label not in rows[digest]:
             others = [(name, stored_sources(name)[row]) for name, row in rows[digest].items()]

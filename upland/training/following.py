@@ -57,18 +57,19 @@ class Following:
     folder: Path
     moved_from: Path | None
     confirm: Confirm
+    labels_from: str | None
 
     def once(self, *, dry_run: bool) -> Synced:
-        return self._sync(Survey.of(self.folder), (), dry_run=dry_run)
+        return self._sync(Survey.of(self.folder, self.labels_from), (), dry_run=dry_run)
 
     def watch(self) -> Iterator[Synced]:
         """The first result, and then those with news. After the first, it outlasts trouble."""
-        last, pause = Survey.of(self.folder).stamps, QUIET_SECONDS
+        last, pause = Survey.of(self.folder, self.labels_from).stamps, QUIET_SECONDS
         tried, has_begun, trouble = None, False, ""
         while True:
             sleep(pause)
             try:
-                began, now = monotonic(), Survey.of(self.folder)
+                began, now = monotonic(), Survey.of(self.folder, self.labels_from)
                 pause = max(QUIET_SECONDS, (monotonic() - began) / BUSY_SHARE)
                 busy, last = {source for source, _ in last.items() ^ now.stamps.items()}, now.stamps
                 if tried != (last, busy) and last.keys() - busy:

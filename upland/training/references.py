@@ -15,7 +15,7 @@ from upland.images.inputs import Images, Labels, spelled_out, unlabelled
 from upland.images.lookup import FileLookup
 from upland.images.names import class_name, escape
 from upland.images.scanner import NoImages
-from upland.images.tables import Row, is_table, read_rows
+from upland.images.tables import Row, Table, is_table
 from upland.storage.history import History
 from upland.training.commands import ID_PATTERN, ImageRef
 from upland.training.writer import exemplars_among
@@ -85,7 +85,7 @@ def _listed(tables: list[Path]) -> tuple[list[str], list[str | None], list[str]]
         raise UsageError("the images have no new label; give --label, or a CSV list of path,label")
     rows, warnings = list[Row](), list[str]()
     for table in tables:
-        more, doubts = read_rows(table, FileLookup(table.parent), with_labels=True)
+        more, doubts = Table.at(table).rows(FileLookup(table.parent).find, with_labels=True)
         rows, warnings = rows + more, warnings + doubts
     if not rows:
         raise UsageError(warnings[0])

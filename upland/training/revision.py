@@ -1,4 +1,4 @@
-"""Whether a step should change the backbone too, and to what. Only what is cheap is done."""
+"""Whether a step should change the backbone too, and to what: if that is cheap, or needed."""
 
 from collections.abc import Callable, Sequence
 
@@ -9,8 +9,11 @@ from upland.backbones.backbone import Backbone
 from upland.backbones.fit import Sample
 from upland.backbones.preparation import are_thumbnails, network_of
 from upland.backbones.reextraction import Reextraction, required
+from upland.backbones.spec import BackboneSpec
 from upland.backbones.trial import Trial
-from upland.examples import all_kept, as_digests
+from upland.examples import all_kept, as_bytes, as_digests
+from upland.images.formats import may_be_deep
+from upland.images.levels import widened
 from upland.storage.version import Version
 from upland.training.batches import Batch
 from upland.training.plan import Sighting, sightings_after
@@ -27,16 +30,54 @@ CHANGED_SHARE = 0.09
 must grow only with the logarithm of the model's size."""
 
 
-def revision(
-    version: Version,
-    change: Batch | Correction,
-    reach: Callable[[Sequence[Sighting]], Reextraction],
-) -> Rebuild | None:
+WIDENED = "widened the range of deep images"
+
+Reach = Callable[[Sequence[Sighting]], Reextraction]
+
+
+def revision(version: Version, change: Batch | Correction, reach: Reach) -> Rebuild | None:
     """`reach` leads to the images of some examples. Raises if one that is needed is gone."""
     batch = change if isinstance(change, Batch) else change.batch
+    if (
+        not (spec := version.backbone)
+        or (levels := widened(spec.levels, batch.spans)) == spec.levels
+    ):
+        return _reweighted(version, change, reach, spec)
+    wider = spec.with_levels(levels)
+    return _reweighted(version, change, reach, wider) or _rescaled(version, change, reach, wider)
+
+
+def _rescaled(
+    version: Version, change: Batch | Correction, reach: Reach, spec: BackboneSpec
+) -> Rebuild | None:
+    """With other levels, and all else as it is. Only deep images are extracted again."""
+    assert version.backbone
+    if not all_kept(version.classes) or not (plan := plan_of(version, change)).edit:
+        return None
+    known = [sighting for each in sightings_after(plan).values() for sighting in each]
+    arriving = (change if isinstance(change, Batch) else change.batch).features(version)
+    features = {
+        digest: row
+        for members in version.classes.values()
+        for digest, row in zip(as_bytes(members.digests), members.exemplars(), strict=True)
+    } | arriving
+    # Levels for a new kind of sample leave the learned images as they are.
+    is_new_kind = set(version.backbone.levels) <= set(spec.levels)
+    touched, again = sorted({d for d, _ in known if d in arriving or not is_new_kind}), reach(known)
+    deep = [d for d, item in again.find(touched).items() if may_be_deep(item.read())]
+    backbone = Backbone(spec, version.parts)
+    features |= dict(zip(deep, again.features(backbone, deep) if deep else (), strict=True))
+    return Rebuild(version.settings, spec, backbone.parts, features, WIDENED)
+
+
+def _reweighted(
+    version: Version, change: Batch | Correction, reach: Reach, spec: BackboneSpec | None
+) -> Rebuild | None:
+    """`spec` is the version's own backbone, or that with other levels, which it has to take."""
+    batch, must = change if isinstance(change, Batch) else change.batch, spec != version.backbone
     arriving, settings = sum(len(part.labels) for part in batch.parts), version.settings
     total = version.images + arriving
-    if not (settings.preset and version.backbone and version.backbone.fit):
+    if not (settings.preset and spec and spec.fit):
         return None
     if total > max(SMALL_MODEL_IMAGES, RELEARNED_BATCHES * arriving):
         return None
@@ -45,7 +86,7 @@ def revision(
         return None
     if not ((plan := plan_of(version, change)).edit and plan.edit.added):
         return None
-    classes, present = sightings_after(plan).values(), Backbone(version.backbone, version.parts)
+    classes, present = sightings_after(plan).values(), Backbone(spec, version.parts)
     sample = Sample.of(as_digests(digest for digest, _ in each) for each in classes)
     digests = sorted({digest for each in classes for digest, _ in each})
     again = reach([sighting for each in classes for sighting in each])
@@ -54,13 +95,13 @@ def revision(
         encoders = present.encoders
         shared = np.isin(sample.fingerprints, present.fit.seen).sum()
         is_stale = 1 - shared / max(len(sample), len(present.fit.seen)) >= CHANGED_SHARE
-        if not is_stale or again.count_lacking(encoders, digests) > affordable:
+        if not must and (not is_stale or again.count_lacking(encoders, digests) > affordable):
             return None
     else:
         if len(digests) > affordable or _mostly_thumbnails(again, digests):
             return None
         specs = list(map(network_of, presets.PHOTOS[settings.preset]))
-        encoders = required(again.tuned(specs, sample))
+        encoders = required(again.tuned(specs, spec.levels, sample))
     outputs = required(again.outputs(encoders, sample.digests))
     trial = Trial.before_weighting(sample, outputs, present.fit.trained)
     has_to_win = total > SMALL_MODEL_IMAGES and present.spec.is_weighted

@@ -12,7 +12,7 @@ from upland.backbones.cache import cache_folder
 from upland.errors import StoreError, UsageError
 from upland.examples import DIGEST_BYTES
 from upland.files import replacing
-from upland.images import Item, Listing, Unreadable, scan_labelled
+from upland.images import Item, Listing, Reading, Unreadable, scan_labelled
 from upland.images.chunks import image_digest
 from upland.images.names import escape, unescape
 from upland.images.scanner import NoImages
@@ -36,12 +36,12 @@ class Survey:
     """The files whose stamps cannot be trusted yet."""
 
     @classmethod
-    def of(cls, folder: Path) -> Survey:
+    def of(cls, folder: Path, labels_from: str | None = None) -> Survey:
         shown = escape(str(folder))
         if not os.path.isdir(folder):  # noqa: PTH112 (Path.is_dir raises where access is denied)
             raise UsageError(f"{shown} is not a folder, so {UNMOUNTED}")
         try:
-            listing = scan_labelled([folder])
+            listing = scan_labelled([folder], reading=Reading(labels_from, fps=0))
         except NoImages:
             raise UsageError(f"{shown} has no images in classes, so {UNMOUNTED}") from None
         stamps, recent, settled = {}, set(), time.time() - CLOCK_TICK_SECONDS

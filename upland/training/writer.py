@@ -11,6 +11,7 @@ from upland.backbones.cache import FeatureCache
 from upland.backbones.spec import BackboneSpec
 from upland.errors import UsageError
 from upland.examples import as_digests
+from upland.images.levels import widened
 from upland.storage.format import Receipt
 from upland.storage.history import History
 from upland.storage.repository import Repository
@@ -32,6 +33,10 @@ log = logging.getLogger(__name__)
 CheckSwitch = Callable[[BackboneSpec | None], None]
 """Raises if a batch on its way would be lost by a switch to this backbone."""
 
+CLIPPED = (
+    "some deep images lie outside the model's range, which could not be widened without all "
+    "learned images at hand; `upland rebuild` sets it afresh"
+)
 STILL_HELD = "the history still holds the forgotten {}; `upland prune` erases them"
 
 
@@ -51,7 +56,8 @@ class Writer:
     def learn(self, batches: Sequence[Batch], check: CheckSwitch | None = None) -> list[Receipt]:
         """One commit, with a version for each batch. Several need a model that `can_defer`.
 
-        With a `check`, the last batch may revise the backbone. A refused batch's receipt has an
+        With a `check`, the last batch may revise the backbone, and so may one with deep images.
+        A refused batch's receipt has an
         error, and is not stored.
         """
 
@@ -61,7 +67,7 @@ class Writer:
                 try:
                     if (receipt := self.repository.receipt(batch.id)) is None:
                         change: Change = batch
-                        if check and batch is batches[-1]:
+                        if check and (batch is batches[-1] or _is_clipped(batch, history.current)):
                             change = self._revised(base, history.current, batch, batches, check)
                         defer = len(batches) > 1 and change is batch
                         history, receipt = self._stepped(history, batch.id, change, defer)
@@ -162,6 +168,8 @@ class Writer:
         outcome = step(history.current, change, self.run_candidates, defer=defer)
         facts = {**outcome.facts, "change": outcome.change or ""}
         facts["new_classes"] = sorted(outcome.version.classes.keys() - history.current.classes)
+        if outcome.change and _is_clipped(change, outcome.version):
+            facts["warnings"] = [*facts.get("warnings", ()), CLIPPED]
         if outcome.change:
             history = history.appended(outcome.version, outcome.change)
         elif outcome.version is not history.current:
@@ -220,6 +228,11 @@ def exemplars_among(history: History, keys: Collection[str]) -> set[str]:
     version = history.current
     found = version.find(as_digests(map(bytes.fromhex, keys)))
     return {digest.hex() for digest, name, row in found if row < version.classes[name].kept}
+
+
+def _is_clipped(change: Change, version: Version) -> bool:
+    batch = change.batch if isinstance(change, Correction) else change
+    return isinstance(batch, Batch) and widened(version.levels, batch.spans) != version.levels
 
 
 def _of_exemplars(history: History, packs: Iterable[Mapping[str, bytes]]) -> Iterator[Picture]:

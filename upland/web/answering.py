@@ -13,8 +13,11 @@ from starlette.exceptions import HTTPException
 from starlette.responses import StreamingResponse
 
 from upland.errors import UplandError, UsageError
-from upland.images import Item, Listing, Unreadable, copies
+from upland.images import Item, Listing, Unreadable, copies, decoder
 from upland.images.chunks import image_digest
+from upland.images.depth import Deep
+from upland.images.formats import named_as_video
+from upland.images.levels import Levels
 from upland.images.names import some
 from upland.inference.prediction import (
     Explanation,
@@ -73,7 +76,8 @@ def routes(repository: Repository, predictions: Predictions, metrics: Metrics) -
 
         version, answers = await anext(coming := turns())
         if stream:
-            lines = _lines(listing, version, answers, coming)
+            levels = (await run_in_threadpool(repository.read)).current.levels
+            lines = _lines(listing, levels, version, answers, coming)
             return StreamingResponse(lines, media_type="application/x-ndjson")
         answers += [answer async for _, more in coming for answer in more]
         skipped = [answer for answer in answers if isinstance(answer, Skipped)]
@@ -109,7 +113,8 @@ def routes(repository: Repository, predictions: Predictions, metrics: Metrics) -
 
 async def _listed(upload: Upload) -> Listing:
     scan = partial(listings.unlabelled, upload)
-    listing = scan() if upload.is_in_memory else await run_in_threadpool(scan)
+    is_quick = upload.is_in_memory and not any(named_as_video(f.parts[-1]) for f in upload.files)
+    listing = scan() if is_quick else await run_in_threadpool(scan)
     if len(listing.items) > limits.MAX_PREDICTIONS:
         raise HTTPException(
             413, f"the request has over {limits.MAX_PREDICTIONS:,} images; send it in parts"
@@ -118,28 +123,36 @@ async def _listed(upload: Upload) -> Listing:
 
 
 async def _lines(
-    listing: Listing, version: int, answers: Answers, rest: AsyncIterator[tuple[int, Answers]]
+    listing: Listing,
+    levels: Levels,
+    version: int,
+    answers: Answers,
+    rest: AsyncIterator[tuple[int, Answers]],
 ) -> AsyncIterator[str]:
     """An error that comes after the status is the last line."""
     yield _line(version=version, images=len(listing.items), warnings=listing.warnings)
     done = 0
     try:
         while answers:
-            yield await run_in_threadpool(_pictured, listing.items[done:][: len(answers)], answers)
+            items = listing.items[done : done + len(answers)]
+            yield await run_in_threadpool(_pictured, items, answers, levels)
             done += len(answers)
             _, answers = await anext(rest, (version, []))
     except UplandError as error:
         yield _line(detail=str(error))
 
 
-def _pictured(items: Sequence[Item], answers: Answers) -> str:
+def _pictured(items: Sequence[Item], answers: Answers, levels: Levels) -> str:
     """Browsers show neither all formats, nor what is in an archive."""
     lines = []
     for item, answer in zip(items, answers, strict=True):
         shown = {}
         with contextlib.suppress(Unreadable):
-            picture = copies.of_file(data := item.read())
-            shown = {"id": image_digest(data).hex(), "picture_id": image_digest(picture).hex()}
+            image = decoder.read(data := item.read(), copies.SIZE).image
+            picture = copy = copies.reduced_copy(decoder.narrowed(image, levels))
+            if isinstance(image, Deep):
+                shown["copy"] = base64.b64encode(copy := copies.reduced_copy(image)).decode()
+            shown |= {"id": image_digest(data).hex(), "copy_id": image_digest(copy).hex()}
             shown["picture"] = base64.b64encode(picture).decode()
         lines.append(_line(**answer.model_dump(mode="json"), **shown))
     return "".join(lines)

@@ -1,6 +1,7 @@
 """Receiving a request's body, raw or multipart, as it streams in."""
 
 import contextlib
+import dataclasses
 import re
 from collections.abc import AsyncIterator
 
@@ -10,13 +11,16 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from upland.errors import UsageError
+from upland.images import Reading
 from upland.images.archives import named_as_archive
 from upland.images.formats import starts_as_image
 from upland.progress import Watcher, progress
 from upland.web import limits
 from upland.web.upload import Room, Upload
 
+READING = tuple(field.name for field in dataclasses.fields(Reading))
 FIELDS = (
+    *READING,
     *("label", "folder", "top", "wait", "unknown_rate"),
     *("count", "min_accuracy", "against", "heat_map"),
 )
@@ -35,6 +39,8 @@ async def received(
     with contextlib.closing(Upload(room.memory, share)) as upload:
         with (watcher or Watcher()).watching():
             await _receive(request, name, upload)
+        asked = {key: request.query_params[key] for key in READING if key in request.query_params}
+        upload.fields = asked | upload.fields
         yield upload
 
 

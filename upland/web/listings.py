@@ -5,16 +5,19 @@ The files of a request, with the folders in their names, are read like the membe
 
 import re
 from functools import partial
+from typing import Any
 
 from upland.errors import UplandError, UsageError
-from upland.images import Item, Listing, class_name, layout
-from upland.images.archives import SEPARATOR, Archive
-from upland.images.formats import named_as_image, starts_as_image
+from upland.images import Item, Listing, Reading, class_name, labelling, layout
+from upland.images.archives import SEPARATOR
+from upland.images.formats import HEAD_BYTES, named_as_image, named_as_video, starts_as_image
 from upland.images.marks import MARK
 from upland.images.names import escape, some
-from upland.images.scanner import warnings_of
-from upland.images.tree import Entry, Tree, is_ignored, is_system_name
-from upland.web.bodies import NAMELESS_ARCHIVE
+from upland.images.reading import FRAMES_PER_SECOND
+from upland.images.scanner import archive_tree, warnings_of
+from upland.images.tree import Entry, Tree, Video, is_ignored, is_system_name, named_as_list
+from upland.images.videos import add_frames
+from upland.web.bodies import NAMELESS_ARCHIVE, READING
 from upland.web.upload import File, Upload
 
 _ARCHIVE_SUFFIX = re.compile(r"(\.tar)?\.\w+$", re.IGNORECASE)
@@ -26,7 +29,7 @@ def unlabelled(upload: Upload) -> Listing:
     An archive that cannot be read is left out, with a warning.
     """
     listing = Listing()
-    for tree in _trees(upload, refuse_damage=False):
+    for tree in _trees(upload, _reading(upload), refuse_damage=False):
         listing.items += [Item(source, None, read) for _, source, read in tree.images]
         listing.warnings += warnings_of(tree)
     return _not_empty(listing)
@@ -38,49 +41,60 @@ def labelled(upload: Upload, label: str | None, folder: str | None) -> tuple[Lis
     With `folder`, only what lies in it counts, as with `learn shop.zip/train`.
     """
     name, listing, others = None if label is None else class_name(label), Listing(), []
-    for whole in (trees := _trees(upload, refuse_damage=True)):
+    for whole in (trees := _trees(upload, reading := _reading(upload), refuse_damage=True)):
         tree = whole.descend(filter(None, folder.split("/"))) if folder and whole.images else whole
         tree.images.sort(key=lambda entry: entry.parts)
         if name is None and tree.images:
-            found = _by_folder(tree if folder else tree.unwrapped())
+            found = _labelled(tree if folder else tree.unwrapped(), reading)
         else:
             found = Listing([Item(source, name, read) for _, source, read in tree.images])
         listing.items += found.items
         listing.warnings += warnings_of(tree) + found.warnings
         within = whole.path + SEPARATOR if whole is not trees[0] else ""
-        others += [within + escape("/".join(parts)) for parts in tree.other_files]
+        others += [within + escape("/".join(at)) for at in tree.other_files if at not in tree.lists]
     return _not_empty(Listing(layout.interleave(listing.items), listing.warnings)), others
 
 
-def _trees(upload: Upload, *, refuse_damage: bool) -> list[Tree]:
+def _reading(upload: Upload) -> Reading:
+    given: dict[str, Any] = {name: upload.fields[name] for name in READING if name in upload.fields}
+    given["fps"] = upload.field("fps", FRAMES_PER_SECOND)
+    return Reading(**given)
+
+
+def _trees(upload: Upload, reading: Reading, *, refuse_damage: bool) -> list[Tree]:
     loose, archives = Tree("upload", ""), []
     for file in upload.files:
         source, name = escape("/".join(file.parts)), file.parts[-1]
-        is_alone = len(file.parts) == 1
         if name == MARK:
             loose.marks[file.parts[:-1]] = partial(upload.read, file)
-        if is_system_name(name) if is_alone else any(map(is_ignored, file.parts)):
+        if is_system_name(name) if len(file.parts) == 1 else any(map(is_ignored, file.parts)):
             continue
         if file.archive:
             try:
-                archives.append(_archive(file))
+                archives.append(_archive(file, reading))
             except UsageError as error:
                 if refuse_damage:
                     raise
                 loose.warnings.append(str(error))
-        elif named_as_image(name) or starts_as_image(upload.head(file)):
+        elif named_as_video(name):
+            loose.videos[file.parts] = Video(source, partial(upload.open, file))
+        elif named_as_image(name) or starts_as_image(upload.read(file, HEAD_BYTES)):
             loose.images.append(Entry(file.parts, source, partial(upload.read, file)))
-        elif is_alone and name.lower().endswith((".csv", ".tsv")):
-            # Its rows could name any file on the server.
-            loose.warnings.append(f"{source} is a CSV list, which is not read; send its images")
         else:
             loose.other_files.append(file.parts)
-    if alone := [parts[0] for parts in loose.other_files if len(parts) == 1]:
+            if named_as_list(name):  # Its rows can name only images that came with it.
+                loose.lists[file.parts] = partial(upload.read, file)
+    add_frames(loose, reading.fps)
+    if loose.lists and not loose.images:
+        loose.warnings.append(
+            "a CSV or JSON list is read only beside its images; send them together"
+        )
+    if alone := [at[0] for at in loose.other_files if len(at) == 1 and at not in loose.lists]:
         loose.warnings.append(f"{some(alone)}: not an image, or a zip or tar file")
     return [loose, *archives]
 
 
-def _archive(file: File) -> Tree:
+def _archive(file: File, reading: Reading) -> Tree:
     """An archive's tree, under the name that it was sent with."""
     assert file.archive
     (name,) = file.parts
@@ -89,7 +103,7 @@ def _archive(file: File) -> Tree:
         return text.replace(escape(str(file.archive)), escape(name))
 
     try:
-        tree = Archive(file.archive).tree()
+        tree = archive_tree(file.archive, reading)
     except UplandError as error:
         raise UsageError(shown(str(error))) from None
     tree.path = escape(name)
@@ -101,16 +115,15 @@ def _archive(file: File) -> Tree:
     return tree
 
 
-def _by_folder(tree: Tree) -> Listing:
-    if not tree.name and not tree.branches():
-        raise UsageError(
-            f"{tree.images[0].source} has no class; give a label, or send it in a class folder"
-        )
+def _labelled(tree: Tree, reading: Reading) -> Listing:
+    no_class = f"{tree.images[0].source} has no class; give a label, or send it in a class folder"
+    if not (tree.name or tree.branches() or tree.lists):
+        raise UsageError(no_class)
     try:
-        layout.refuse_split(tree)
+        return labelling.labelled(tree, reading)
     except UplandError as error:
-        raise UsageError(f"{error} (send only that folder, or name it in `folder`)") from None
-    return layout.by_folder(tree)
+        hint = "over HTTP, a flag is a parameter such as `labels_from`, and a path is `folder`"
+        raise UsageError(f"{error} ({hint})") from None
 
 
 def _not_empty(listing: Listing) -> Listing:

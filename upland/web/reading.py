@@ -9,6 +9,7 @@ from starlette.exceptions import HTTPException
 
 from upland.classifier import Classifier
 from upland.errors import UsageError
+from upland.images import copies
 from upland.images.formats import format_of
 from upland.storage import listing
 from upland.training.commands import ID_PATTERN
@@ -87,7 +88,8 @@ def image_routes(model: Classifier) -> APIRouter:
         history = model.repository.read()
         held = map(bytes.fromhex, exemplars_among(history, [id]))
         for _, data in model.repository.pictures(history, held):
-            return as_picture(data)
+            is_deep = format_of(data) == "TIFF"
+            return as_picture(copies.for_viewing(data, history.current.levels) if is_deep else data)
         raise HTTPException(404, f"the model has no picture of {id}; GET /images lists its images")
 
     return router

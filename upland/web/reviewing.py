@@ -93,7 +93,8 @@ def routes(model: Classifier, piles: dict[str, HeldPile], worker: Worker) -> API
     @router.get("/{pile}/images/{id}", response_class=Response, openapi_extra=NEEDS_TOKEN)
     def pile_picture(pile: Found, id: Annotated[str, Path(pattern=ID_PATTERN)]) -> Response:
         """A reduced copy of one of the pile's images."""
-        return as_picture(copies.of_file(_review_of(pile).item(id).read()))
+        review = _review_of(pile)
+        return as_picture(copies.for_viewing(review.item(id).read(), review.levels))
 
     @router.get("/{pile}/sorted", response_class=Response, openapi_extra=NEEDS_TOKEN)
     async def sorted_pile(

@@ -1,10 +1,12 @@
 """The bodies of requests and responses."""
 
+import dataclasses
 from typing import Annotated, Any, Literal, Self
 
 from fastapi import Query
 from pydantic import Field, model_validator
 
+from upland.images import Reading
 from upland.inference.prediction import Prediction
 from upland.progress import Stage
 from upland.records import Record, Skipped
@@ -139,6 +141,9 @@ class Refusal(Record):
 def upload_body(**fields: str) -> dict[str, Any]:
     """OpenAPI for a body that is streamed, which FastAPI therefore cannot describe."""
     file = {"type": "string", "format": "binary"}
+    fields |= {
+        f.name: "number" if f.type is float else "string" for f in dataclasses.fields(Reading)
+    }
     form = {"files": {"type": "array", "items": file}} | {k: {"type": v} for k, v in fields.items()}
     content = {
         "multipart/form-data": {"schema": {"type": "object", "properties": form}},

@@ -1,19 +1,20 @@
 """The files of one request, in memory while they are small and on disk from then on."""
 
+import io
 import shutil
 import tempfile
 import threading
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from pydantic import TypeAdapter
 from starlette.exceptions import HTTPException
 
 from upland.errors import TransientError, UsageError
 from upland.images.archives import named_as_archive
-from upland.images.formats import HEAD_BYTES
 from upland.images.limits import GIB, check_file_size
 from upland.images.tree import Parts, is_ignored
 from upland.web import limits
@@ -120,12 +121,16 @@ class Upload:
         except ValueError:
             raise UsageError(f"{name}={text!r} is not valid; give one such as {default}") from None
 
-    def head(self, file: File) -> bytes:
-        return self._read(file.start, min(file.size, HEAD_BYTES))
+    def read(self, file: File, count: int | None = None) -> bytes:
+        """A whole file within the size limit, or its first `count` bytes."""
+        if count is None:
+            check_file_size(file.size)
+        return self._read(file.start, file.size if count is None else min(count, file.size))
 
-    def read(self, file: File) -> bytes:
-        check_file_size(file.size)
-        return self._read(file.start, file.size)
+    def open(self, file: File) -> IO[bytes]:
+        return io.BufferedReader(
+            _Part(lambda at, count: self._read(file.start + at, count), file.size)
+        )
 
     def kept(self) -> ExitStack:
         """Leaves the files open, on disk, until what this gives is closed.
@@ -148,6 +153,29 @@ class Upload:
         with self._reading:
             self._spool.seek(start)
             return self._spool.read(count)
+
+
+class _Part(io.RawIOBase):
+    """One file of an upload, for a video that is too large to read whole."""
+
+    def __init__(self, read: Callable[[int, int], bytes], size: int) -> None:
+        self._read, self._size, self._place = read, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._place = max(0, offset + (0, self._place, self._size)[whence])
+        return self._place
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._read(self._place, max(0, min(len(buffer), self._size - self._place)))
+        buffer[: len(data)] = data
+        self._place += len(data)
+        return len(data)
 
 
 def _check_disk() -> None:

@@ -134,15 +134,15 @@ function summarise() {
 }
 
 function card(answer, original) {
-  const blob = new Blob([
-    Uint8Array.from(atob(answer.picture), (character) => character.charCodeAt(0)),
-  ]);
-  const { id, picture_id, path } = answer;
+  const { id, copy_id, path } = answer;
+  const [blob, copy] = [answer.picture, answer.copy ?? answer.picture].map(
+    (text) => new Blob([Uint8Array.from(atob(text), (character) => character.charCodeAt(0))]),
+  );
   // Of an image in an archive, the page has only the server's reduced copy.
   const image = {
-    ids: [id, picture_id],
+    ids: [id, copy_id],
     blob,
-    given: original ?? { file: blob, path: `${path.replace("::", "/")}.jpg` },
+    given: original ?? { file: copy, path: `${path.replace("::", "/")}.jpg` },
   };
   return element(
     "article",

@@ -8,7 +8,7 @@ import { asForm, onChoice, onDrop } from "./files.js";
 import { spelled, status } from "./model.js";
 import { count, leftOut, quoted, sentence, stage } from "./wording.js";
 
-const ARCHIVE = /\.(zip|tar|tgz|tbz2|txz|tar\.(gz|bz2|xz))$/i;
+const ARCHIVE = /\.(zip|tm|csv|tsv|jsonl?|tar|tgz|tbz2|txz|tar\.(gz|bz2|xz))$/i;
 const POLL_SECONDS = 0.4;
 
 export function setUp() {

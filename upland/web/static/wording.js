@@ -21,14 +21,18 @@ export function stage({ doing, done, total }) {
 }
 
 // A message is a cause, then "; " and a remedy. These are the page's remedies for the terminal's.
-const FOR_A_TERMINAL = /`upland |`(suggest|folder|learn)`|(^|\s)--[a-z]|^(GET|POST) \//;
+const FOR_A_TERMINAL = /`upland |`pip |`(suggest|folder|learn)`|(^|\s)--[a-z]|^(GET|POST) \//;
 const REMEDIES = [
   [/upland up`/, "ask whoever runs the server to look at it"],
   [/upland prune`/, "“Erase earlier versions”, under History, erases them"],
   [/upland history`/, "History shows what has happened"],
   [/upland improve` again/, "start it again"],
   [/--label if everything/, "move them into a class folder, or type a class name for all"],
-  [/name it in `folder`/, "choose only the folder that holds the classes"],
+  [/--zip-encoding/, "unpack it, and choose the folder"],
+  [/--(label|path)-column/, "call its columns “path” and “label”"],
+  [/--labels-from (?!folders)/, "send the images with only one list of labels, or with none"],
+  [/--labels-from/, "choose only the folder that holds the classes, or type a class name for all"],
+  [/pip install/, "ask whoever runs the server to install it"],
   [/let it learn more/, "teach it more first"],
   [/--move/, "remove it there first"],
 ];
