@@ -91,7 +91,7 @@ def _frames(file: IO[bytes], fps: float, has_still: bool) -> Iterator[tuple[floa
         stream = video.streams.best("video")
         if stream.codec_context.width * stream.codec_context.height > limits.MAX_VIDEO_PIXELS:
             raise Unreadable(f"its frames are over the limit of {limits.MAX_VIDEO_PIXELS:,} pixels")
-        stream.thread_type, stream.codec_context.options = "AUTO", bounds
+        stream.codec_context.thread_type, stream.codec_context.options = "AUTO", bounds
         last, start, due, kept = None, None, 0, 0
         for number, frame in enumerate(video.decode(stream)):
             time = number / (stream.guessed_rate or 25) if frame.time is None else frame.time
