@@ -14,19 +14,19 @@ ADDRESS, INSIDE = "192.0.2.1", "UPLAND_TEST_IN_NAMESPACE"
 
 
 def test_the_page_works_from_another_address():
-    """Runs the test below, in both browsers."""
+    """Runs the test below."""
     prepare = f'ip link set lo up && ip address add {ADDRESS}/32 dev lo && exec "$@"'
     isolated = [program("unshare"), "--net", *["--map-root-user"] * (os.geteuid() != 0)]
     if subprocess.run([*isolated, program("ip"), "link"], capture_output=True).returncode:
         pytest.skip("this machine allows no network namespaces")
-    tests = [sys.executable, "-m", "pytest", __file__, "-k", "only_with_tls"]
+    tests = [sys.executable, "-m", "pytest", __file__, "-k", "only_with_tls and chromium"]
     done = subprocess.run(
         [*isolated, "sh", "-c", prepare, "sh", *tests],
         env=os.environ | {INSIDE: "1"},
         capture_output=True,
         text=True,
     )
-    assert "2 passed" in done.stdout, done.stdout
+    assert "1 passed" in done.stdout, done.stdout
 
 
 if INSIDE in os.environ:

@@ -145,7 +145,7 @@ def test_why_shows_neighbours_and_evidence_and_corrects_on_the_spot(
         page.until(lambda: page.all(".heat") and page.count_pictures("#why-nearest") >= 9)
         assert "red" in page.texts("#why-nearest a")
         page.type("#why-label", label, Keys.ENTER)
-        page.says("#activity", label.lower())
+        page.says("#activity li:first-child:not(.busy)", label.lower())
         page.says("#try-summary", f"from version {taught.get('/health').json()['version']}")
     assert classes(taught) == {"red": 5, "green": 6, "blue": 7, "rose": 1}
 

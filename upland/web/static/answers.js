@@ -29,7 +29,7 @@ export function show() {
   if (!run || run.epoch === epoch() || !status) return;
   run.epoch = epoch();
   if (Math.max(run.files.length, run.answers) <= ASKED_AGAIN)
-    return tryFiles(run.files, { isAgain: true });
+    return tryFiles(run.files, { isAgain: !run.isBusy });
   const names = status.answering === null ? byId("answers").querySelectorAll("bdi") : [];
   for (const gone of [...names].filter(({ textContent }) => !hasClass(textContent))) {
     if (!gone.isConnected) continue;
@@ -63,7 +63,7 @@ export async function tryFiles(files, { isAgain = false } = {}) {
       if (signal.aborted || own.error) return;
       await tryFile(given, own, { signal, asks: !isAgain });
       if (own === run && !isAgain && own.done === 1)
-        byId("try").scrollIntoView({ block: "nearest" });
+        byId("answers").scrollIntoView({ block: "nearest" });
     }
   };
   await Promise.all(Array.from({ length: AT_ONCE }, work));
