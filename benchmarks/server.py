@@ -1,6 +1,7 @@
 """The memory of `upland serve`, over many batches and under a crowd: `python -m benchmarks.server`
 
-The backbone is tiny unless a preset is named, so that the server's own memory shows.
+The backbone is tiny unless a preset is named, so that the server's own memory shows. Other flags
+go to `serve`.
 """
 
 import argparse
@@ -62,11 +63,11 @@ def main() -> None:
     parser.add_argument("--batches", type=int, default=2000)
     parser.add_argument("--preset")
     parser.add_argument("--checkout", type=Path, help="Of another release, to measure that.")
-    given = parser.parse_args()
+    given, more = parser.parse_known_args()
     with setting.scratch() as folder:
         tiny = [f"--backbone={setting.tiny_backbone(folder)}", "--size=32"]
         flags = [f"--preset={given.preset}"] if given.preset else tiny
-        with served(folder / "model.upland", *flags, checkout=given.checkout) as client:
+        with served(folder / "model.upland", *flags, *more, checkout=given.checkout) as client:
             grow(client, given.batches)
             crowd(client)
 

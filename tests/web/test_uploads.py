@@ -155,3 +155,12 @@ def test_each_limit_is_enforced(taught, tmp_path, monkeypatch):
     receipt = teach(taught, {"big.png": RED + bytes(5000), "1.png": png("red", 9)}, label="red")
     assert "over the limit" in receipt.json()["skipped"][0]["reason"]
     assert Classifier.open(tmp_path / "model.upland").status().classes["red"] == 7
+
+
+def test_a_list_labels_only_the_images_that_come_with_it(filed, photos):
+    private = photos("private", red=1) / "red" / "0.png"
+    table = f"file,kind\n1.png,cup\n{private},secret".encode()
+    files = {"set/images/1.png": RED, "set/labels.csv": table}
+    assert "label-column" in teach(filed, files).json()["detail"]
+    assert len(teach(filed, files, label_column="kind").json()["skipped"]) == 1
+    assert classes(filed) == {"cup": 1}
